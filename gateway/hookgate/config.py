@@ -1,0 +1,224 @@
+"""`hookgate.toml`: its shape, its defaults and how it is found."""
+
+import io
+import os
+import re
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+from dotenv import load_dotenv
+
+from hookgate.errors import ConfigError
+from hookgate.senders.options import SenderOptions
+
+APP = "app"  # the built-in source of published events
+DAY = 86_400
+
+Durability = Literal["disk", "replica", "memory"]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=3650 * DAY)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Patterns = Annotated[list[str], msgspec.Meta(min_length=1)]
+Names = str | list[str]
+T = TypeVar("T")
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class RedisSettings(Table, frozen=True):
+    durability: Durability | None = None
+
+
+class RetryPolicy(Table, frozen=True):
+    attempts: Count = 15
+    first_delay: Seconds = 1
+    max_delay: Seconds = 3600
+    max_postponement: Seconds = DAY
+
+    def __post_init__(self) -> None:
+        if self.first_delay > self.max_delay:
+            raise ValueError("first_delay must not be more than max_delay")
+
+
+class Retention(Table, frozen=True):
+    done: Seconds = 3 * DAY
+    unhandled: Seconds = 30 * DAY
+
+
+class IngressLimits(Table, frozen=True):
+    body_deadline: Seconds = 30  # the longest that any known sender waits for its reply
+    max_buffered: Count = 256 * 2**20
+
+
+class Alerts(Table, frozen=True):
+    url_env: str | None = None
+    backlog_age: Seconds = 300
+    rejections: Count = 10
+    quiet: Seconds = 900
+
+
+class ApiSettings(Table, frozen=True):
+    token_env: str | None = None
+    token_file: str | None = None
+    app_id: int | str | None = None
+    private_key_env: str | None = None
+    private_key_file: str | None = None
+    base_url: str | None = None
+    lag: Seconds = 30
+
+
+class CatchUpSettings(Table, frozen=True):
+    hook: str | None = None
+    every: Seconds = 300
+
+
+class Source(SenderOptions, frozen=True, kw_only=True):
+    secret_env: Names = []
+    secret_file: Names = []
+    verify_token_env: str | None = None
+    url: str | None = None
+    events: Patterns | None = None
+    repeats: Literal["run", "review"] = "run"
+    api: ApiSettings | None = None
+    catch_up: CatchUpSettings | None = None
+
+
+class Destination(Table, frozen=True):
+    url: str
+    events: Annotated[dict[str, Patterns], msgspec.Meta(min_length=1)]
+    secret_env: Names = []
+    secret_file: Names = []
+    signature: Literal["standard", "timestamped"] = "standard"
+    timeout: Seconds = 15
+    attempts: Count | None = None
+    concurrency: Count = 16
+    rate: tuple[Count, Seconds] | None = None
+
+    def __post_init__(self) -> None:
+        _require_http("url", self.url)
+
+
+class Config(Table, frozen=True, dict=True):
+    handlers: str | None = None
+    public_url: str | None = None
+    redis: RedisSettings = RedisSettings()
+    retry: RetryPolicy = RetryPolicy()
+    retention: Retention = Retention()
+    ingress: IngressLimits = IngressLimits()
+    alerts: Alerts = Alerts()
+    sources: dict[str, Source] = {}
+    destinations: dict[str, Destination] = {}
+
+    def __post_init__(self) -> None:
+        if self.public_url:
+            _require_http("public_url", self.public_url)
+        if APP in self.sources:
+            raise ValueError(f"the source name {APP!r} is reserved for publish()")
+        for name in (*self.sources, *self.destinations):
+            if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+                raise ValueError(f"the name {name!r} must be 1 to 64 letters, digits, _ or -")
+        for name, destination in self.destinations.items():
+            for source in destination.events.keys() - self.source_names:
+                raise ValueError(f"destinations.{name}.events names no known source: {source!r}")
+
+    @property
+    def directory(self) -> Path:
+        """Where the file is: relative paths and the handlers' import start here."""
+        directory: Path = self.__dict__.get("directory", Path.cwd())
+        return directory
+
+    @property
+    def source_names(self) -> list[str]:
+        return [*self.sources, APP]
+
+    @property
+    def dev_url_file(self) -> Path:
+        return self.directory / ".hookgate" / "redis-url"
+
+    @property
+    def redis_url(self) -> str:
+        if url := os.environ.get("REDIS_URL", "").strip():
+            return url
+        if self.dev_url_file.exists():
+            return self.dev_url_file.read_text()
+        return "redis://127.0.0.1:6379"
+
+    @property
+    def durability(self) -> str:
+        chosen = os.environ.get("HOOKGATE_DURABILITY", "").strip() or self.redis.durability
+        if chosen and chosen not in get_args(Durability):
+            raise ConfigError("HOOKGATE_DURABILITY must be disk, replica or memory")
+        # A failover can lose what only the old primary's disk has.
+        return chosen or ("replica" if "+sentinel://" in self.redis_url else "disk")
+
+    def source(self, name: str) -> Source:
+        if name not in self.sources:
+            known = ", ".join(self.sources) or "none"
+            raise ConfigError(f"no source named {name!r}; the configuration has: {known}")
+        return self.sources[name]
+
+    def source_url(self, name: str) -> str | None:
+        """The address that the sender was given."""
+        default = self.public_url and f"{self.public_url.rstrip('/')}/hooks/{name}"
+        return self.sources[name].url or default
+
+    def allow_imports(self) -> None:
+        """Let import paths in the file start from its directory."""
+        if str(self.directory) not in sys.path:
+            sys.path.insert(0, str(self.directory))
+
+
+def config_path() -> Path:
+    return Path(os.environ.get("HOOKGATE_CONFIG") or "hookgate.toml").absolute()
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read the configuration, and the `.env` beside it into variables that are not yet set."""
+    path = path or config_path()
+    try:
+        tables = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path.name} is not valid TOML: {error}") from None
+    # One table at a time, since msgspec's errors do not name a dictionary's key.
+    for group, shape in (("sources", Source), ("destinations", Destination)):
+        if isinstance(tables.get(group), dict):
+            for name, table in tables[group].items():
+                _convert(table, shape, path, f"{group}.{name}")
+    config = _convert(tables, Config, path, "")
+    config.__dict__["directory"] = path.parent
+    if (env_file := path.parent / ".env").is_file():
+        # No interpolation: a secret may hold a `$`.
+        load_dotenv(stream=io.StringIO(read_text(env_file)), interpolate=False)
+    return config
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        hint = "; run `hookgate init`, or set HOOKGATE_CONFIG" if path == config_path() else ""
+        raise ConfigError(f"cannot read {path}: {error.strerror}{hint}") from None
+
+
+def _convert(table: Any, shape: type[T], path: Path, name: str) -> T:
+    try:
+        return msgspec.convert(table, shape)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        problem = problem.replace("Object contains unknown field", "unknown key")
+        problem = problem.replace("Object missing required field", "missing key")
+        place = (name + inner.rstrip("`")).strip(".")
+        raise ConfigError(": ".join(filter(None, (path.name, place, problem)))) from None
+
+
+def _require_http(key: str, url: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{key} must start with https:// or http:// and name a host")

@@ -1,0 +1,58 @@
+"""The event that a handler receives."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from hookgate.payloads import parse_body
+
+
+class Headers(Mapping[str, str]):
+    """A request's headers, read-only, with names in any case."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, lower_cased: dict[str, str]) -> None:
+        self._values = lower_cased
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"Headers({self._values!r})"
+
+
+class Event(msgspec.Struct, frozen=True, dict=True, kw_only=True):
+    """One verified delivery."""
+
+    id: str
+    source: str
+    type: str
+    body: bytes
+    headers: Mapping[str, str]
+    received_at: datetime
+    attempt: int = 1
+    repeat: bool = False
+    """The same signed bytes came before under another ID."""
+    fetched: bool = False
+    """Catch-up took it from the sender's API, so it carried no signature."""
+
+    @property
+    def json(self) -> Any:
+        """The body as data, parsed on first use. A form gives its fields, or its `payload`."""
+        # Not cached_property: on Python 3.11 that holds one lock for all events.
+        cache = self.__dict__
+        if "json" not in cache:
+            cache["json"] = parse_body(self.body, self.headers.get("content-type", ""))
+        return cache["json"]
+
+    def __repr__(self) -> str:
+        return f"Event(source={self.source!r}, type={self.type!r}, id={self.id!r})"

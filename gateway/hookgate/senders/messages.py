@@ -1,0 +1,31 @@
+"""What goes into a sender and what comes out."""
+
+import msgspec
+
+
+class Request(msgspec.Struct, gc=False):
+    """An HTTP request. Header names are lower case, and values are decoded as Latin-1."""
+
+    body: bytes
+    headers: dict[str, str]
+    method: str = "POST"
+    query: str = ""
+    """The raw query string, with no `?`."""
+
+
+class Delivery(msgspec.Struct, gc=False):
+    """One authentic event."""
+
+    id: str
+    type: str
+    body: bytes
+    readable: bool = True
+    """False if the body is not the data it should be, or lacks its ID or type: never filtered."""
+    fingerprint: str = ""
+    """A digest of the signed bytes, given where the ID is not among them."""
+
+
+class Reply(msgspec.Struct, frozen=True):
+    status: int = 200
+    body: bytes = b""
+    headers: tuple[tuple[str, str], ...] = ()
