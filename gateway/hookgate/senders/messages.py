@@ -1,5 +1,7 @@
 """What goes into a sender and what comes out."""
 
+import json
+
 import msgspec
 
 
@@ -29,3 +31,15 @@ class Reply(msgspec.Struct, frozen=True):
     status: int = 200
     body: bytes = b""
     headers: tuple[tuple[str, str], ...] = ()
+
+
+OK = Reply()
+
+
+def json_reply(data: object) -> Reply:
+    return Reply(200, json.dumps(data).encode(), (("content-type", "application/json"),))
+
+
+def text_reply(text: str) -> Reply:
+    headers = ("content-type", "text/plain; charset=utf-8"), ("x-content-type-options", "nosniff")
+    return Reply(200, text.encode(errors="replace"), headers)

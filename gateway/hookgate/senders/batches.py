@@ -1,0 +1,62 @@
+"""Bodies that hold several events."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hookgate.senders.bodies import elements, join_members, members
+
+
+class Batch:
+    """A JSON array, each item of which becomes an event's body."""
+
+    def split(self, body: bytes) -> Iterable[bytes] | None:
+        """None if the body is not a batch."""
+        return elements(body)
+
+    def wrap(self, item: Any) -> Any:
+        """To sign: an item's data as its handler will see it."""
+        return item
+
+    def join(self, wrapped: list[Any]) -> Any:
+        return wrapped
+
+
+class Envelope(Batch):
+    """An object with an array under `key`. Each event's body is that object with one item."""
+
+    def __init__(self, key: str, **defaults: object) -> None:
+        self.key = key
+        self.defaults = defaults
+
+    def split(self, body: bytes) -> Iterable[bytes] | None:
+        envelope = members(body) or {}
+        items = elements(envelope.get(self.key, b""))
+        if items is None:
+            return None
+        return [body] if len(items) == 1 else (with_only(envelope, self.key, i) for i in items)
+
+    def wrap(self, item: Any) -> Any:
+        whole = isinstance(item, dict) and isinstance(item.get(self.key), list)
+        return item if whole else {**self.defaults, self.key: [item]}
+
+    def join(self, wrapped: list[Any]) -> Any:
+        items = [item for envelope in wrapped for item in envelope[self.key]]
+        return {**(wrapped[0] if wrapped else self.defaults), self.key: items}
+
+
+def with_only(envelope: dict[str, bytes], key: str, item: bytes) -> bytes:
+    return join_members({**envelope, key: b"[" + item + b"]"})
+
+
+def split_within_bounds(batch: Batch, body: bytes) -> list[bytes] | None:
+    """None also if copying a huge envelope for each item would take far more than the body."""
+    pieces = batch.split(body)
+    if pieces is None:
+        return None
+    items, allowance = [], 4 * len(body)
+    for item in pieces:
+        allowance += 2048 - len(item)
+        if allowance < 0:
+            return None
+        items.append(item)
+    return items

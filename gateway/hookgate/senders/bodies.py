@@ -1,0 +1,149 @@
+"""Reading as little of a body as will do. Nothing here raises: what cannot be read is None."""
+
+import binascii
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, TypedDict
+
+import msgspec
+
+from hookgate.payloads import FORM, parse_form
+
+Path = tuple[str, ...]
+
+FORM_START = re.compile(rb"[\w%.+\[\]-]{1,200}=")
+_UNREADABLE = (ValueError, RecursionError)
+_STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
+_PUNCTUATION = re.compile(r"[\s,:]*")
+
+# Fractions, and integers too long for int(), stay the text they were.
+_lenient = json.JSONDecoder(
+    parse_float=str, parse_int=lambda digits: int(digits) if len(digits) < 600 else digits
+)
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Reader:
+    """Gives a body's data with at least these paths in it, skipping the rest where it can."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._decode = msgspec.json.Decoder(_shape(list(paths)), float_hook=str).decode
+
+    def read(self, body: bytes, headers: dict[str, str]) -> Any:
+        """The same three kinds of body as `Event.json` reads."""
+        data = self.read_json(body)
+        if data is not None or not is_form(headers):
+            return data
+        if (payload := form_payload(body)) is not None:
+            return self.read_json(payload)
+        return parse_form(body) if FORM_START.match(body) else None
+
+    def read_json(self, body: bytes) -> Any:
+        try:
+            data = self._decode(body)
+            if not body.isascii():
+                body.decode()  # msgspec does not check the strings that it skips
+        except _UNREADABLE:
+            return _read_leniently(body)
+        return data
+
+
+def _shape(paths: list[Path]) -> Any:
+    if any(not path or path[0].isdecimal() for path in paths):
+        return Any
+    inner = {path[0]: _shape([p[1:] for p in paths if p[0] == path[0]]) for path in paths}
+    return TypedDict("Shape", inner, total=False) | None  # type: ignore[operator]
+
+
+def _text_of(body: bytes) -> str:
+    return body.decode(json.detect_encoding(body), "surrogatepass")
+
+
+def _read_leniently(body: bytes) -> Any:
+    """For a BOM, a lone surrogate or an unexpected shape, which msgspec refuses."""
+    try:
+        return _lenient.decode(_text_of(body))
+    except _UNREADABLE:
+        return None
+
+
+def is_form(headers: dict[str, str]) -> bool:
+    return headers.get("content-type", "").lower().startswith(FORM)
+
+
+def form_payload(body: bytes) -> bytes | None:
+    """The value of a form's only field, `payload`."""
+    if not body.startswith(b"payload=") or b"&" in body:
+        return None
+    # Quoted-printable is percent-encoding with another escape. Its decoder is in C, where
+    # urllib's would take seconds and hundreds of megabytes for a 25 MB body.
+    value = _STRAY_PERCENT.sub(b"%25", body[8:]).replace(b"=", b"%3D")
+    return binascii.a2b_qp(value.translate(bytes.maketrans(b"%+", b"= ")))
+
+
+def elements(body: bytes) -> list[bytes] | None:
+    """A JSON array's items, each with the bytes it came in."""
+    try:
+        return [bytes(item) for item in _split_array(body)]
+    except _UNREADABLE:
+        slices = _slices(body, list)
+        return None if slices is None else [raw for _, raw in slices]
+
+
+def members(body: bytes) -> dict[str, bytes] | None:
+    """A JSON object's values, each with the bytes it came in."""
+    try:
+        return {name: bytes(value) for name, value in _split_object(body).items()}
+    except _UNREADABLE:
+        slices = _slices(body, dict)
+        if slices is None:
+            return None
+        return {name: raw for (name, _), (_, raw) in zip(slices[::2], slices[1::2], strict=True)}
+
+
+def join_members(values: dict[str, bytes]) -> bytes:
+    pairs = (json.dumps(name).encode() + b":" + value for name, value in values.items())
+    return b"{" + b",".join(pairs) + b"}"
+
+
+def _slices(body: bytes, kind: type) -> list[tuple[Any, bytes]] | None:
+    try:
+        return list(_scan(_text_of(body).strip())) if type(_read_leniently(body)) is kind else None
+    except _UNREADABLE:
+        return None
+
+
+def _scan(text: str) -> Iterator[tuple[Any, bytes]]:
+    end = 1
+    while (gap := _PUNCTUATION.match(text, end)) and gap.end() < len(text) - 1:
+        value, end = _lenient.raw_decode(text, gap.end())
+        yield value, text[gap.end() : end].encode(errors="surrogatepass")
+
+
+def lookup(data: Any, path: Path) -> Any:
+    for step in path:
+        if type(data) is dict:
+            data = data.get(step)
+        elif type(data) is list and step.isdecimal() and int(step) < len(data):
+            data = data[int(step)]
+        else:
+            return None
+    return data
+
+
+def place(data: Any, path: Path, value: object) -> None:
+    """Set what `lookup` would find, making objects and arrays on the way."""
+    step, rest = path[0], path[1:]
+    if rest:
+        inner = lookup(data, (step,))
+        if not (type(inner) is dict or (type(inner) is list and rest[0].isdecimal())):
+            inner = [] if rest[0].isdecimal() else {}
+        place(inner, rest, value)
+        value = inner
+    if type(data) is dict:
+        data[step] = value
+    elif type(data) is list and step.isdecimal():
+        data.extend([None] * (int(step) + 1 - len(data)))
+        data[int(step)] = value

@@ -1,0 +1,153 @@
+"""Meta's Graph API, Messenger and WhatsApp.
+
+https://developers.facebook.com/docs/graph-api/webhooks/getting-started
+"""
+
+import hmac
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+from hookgate.errors import Refused
+from hookgate.senders.batches import Envelope, with_only
+from hookgate.senders.bodies import Reader, elements, join_members, lookup, members, place
+from hookgate.senders.fields import Body, Field, Headers, Joined
+from hookgate.senders.keys import Key, hash_of
+from hookgate.senders.messages import Reply, Request, text_reply
+from hookgate.senders.schemes import Signature
+from hookgate.senders.sender import DAY, Sender
+
+_VALUE = "entry.0.changes.0.value"
+_OBJECT, _FIELD = Body("object"), Body("entry.0.changes.0.field")
+_MESSAGE = Body(f"{_VALUE}.messages.0.id")
+# One message's ID comes again for sent, delivered and read, and for each member of a group.
+_STATUS = Joined(
+    *(Body(f"{_VALUE}.statuses.0.{name}") for name in ("id", "status", "recipient_participant_id")),
+    by=":",
+)
+_MESSENGER_LISTS = ("messaging", "standby")
+_PERSON = Reader([("wa_id",), ("from",), ("recipient_id",)])
+
+
+def _one_by_one(
+    holder: dict[str, bytes], keys: tuple[str, ...]
+) -> tuple[dict[str, bytes], list[tuple[str, bytes]]]:
+    """What an object holds besides its arrays under these keys, and those arrays' items."""
+    arrays = {key: found for key in keys if (found := elements(holder.get(key, b"")))}
+    rest = {key: value for key, value in holder.items() if key not in arrays}
+    return rest, [(key, item) for key, items in arrays.items() for item in items]
+
+
+def _person(item: bytes) -> str | None:
+    data = _PERSON.read_json(item)
+    found = (Body(name).find({}, data) for name in ("wa_id", "from", "recipient_id"))
+    return next(filter(None, found), None)
+
+
+def _split_change(raw: bytes) -> Iterator[bytes]:
+    change = members(raw) or {}
+    value, items = _one_by_one(members(change.get("value", b"")) or {}, ("messages", "statuses"))
+    if change.get("field") != b'"messages"' or len(items) < 2:
+        yield raw
+        return
+    contacts = {_person(contact): contact for contact in elements(value.get("contacts", b"")) or ()}
+    for key, item in items:
+        contact = contacts.get(_person(item))
+        own = {**value, "contacts": b"[" + contact + b"]"} if contact else value
+        yield join_members({**change, "value": with_only(own, key, item)})
+
+
+def _split_entry(raw: bytes) -> Iterator[bytes]:
+    entry, items = _one_by_one(members(raw) or {}, ("changes", *_MESSENGER_LISTS))
+    if not items:
+        yield raw
+    for key, item in items:
+        for piece in _split_change(item) if key == "changes" else (item,):
+            yield with_only(entry, key, piece)
+
+
+class _Entries(Envelope):
+    def split(self, body: bytes) -> Iterable[bytes] | None:
+        envelope, entries = _one_by_one(members(body) or {}, ("entry",))
+        return self._pieces(body, envelope, entries) if entries else None
+
+    def _pieces(
+        self, body: bytes, envelope: dict[str, bytes], entries: list[tuple[str, bytes]]
+    ) -> Iterator[bytes]:
+        pieces = (with_only(envelope, key, p) for key, raw in entries for p in _split_entry(raw))
+        first, second = next(pieces), next(pieces, None)
+        yield from (body,) if second is None else (first, second)
+        yield from pieces
+
+    def wrap(self, item: Any) -> Any:
+        if isinstance(lookup(item, ("entry",)), list):
+            return item
+        return {"entry": [{"id": "1", "changes": [{"value": item}]}]}
+
+
+def _messenger_list(data: Any) -> str | None:
+    return next((key for key in _MESSENGER_LISTS if lookup(data, ("entry", "0", key))), None)
+
+
+class _Type(Field):
+    paths = _OBJECT.paths + _FIELD.paths
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        kind, field = _OBJECT.find(headers, data), _FIELD.find(headers, data)
+        return kind and ".".join(filter(None, (kind, field or _messenger_list(data))))
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        kind, _, field = value.partition(".")
+        _OBJECT.put(headers, data, kind)
+        if field and field != _messenger_list(data):
+            _FIELD.put(headers, data, field)
+
+
+class _Id(Field):
+    paths = _FIELD.paths
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        if _FIELD.find(headers, data) == "messages":
+            return _MESSAGE.find(headers, data) or _STATUS.find(headers, data, body) or ""
+        if (key := _messenger_list(data)) and lookup(data, ("entry", "0", key, "0", "timestamp")):
+            # The item has its own time, so the entry's, which a retry may change, can be left out.
+            entries = elements((members(body) or {}).get("entry", b"")) or [b""]
+            if len(entries) == 1 and (entry := members(entries[0])):
+                entry.pop("time", None)
+                return hash_of(b"".join(sorted(entry.values())))
+        return ""
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        if _FIELD.find(headers, data) != "messages":
+            place(data, ("entry", "0", "nonce"), value)
+        elif lookup(data, (*_VALUE.split("."), "statuses")):
+            _STATUS.put(headers, data, value)
+        else:
+            _MESSAGE.put(headers, data, value)
+
+
+def _answer_subscription(request: Request, keys: list[Key], verify_token: str) -> Reply | None:
+    if request.method != "GET":
+        return None
+    query = dict(parse_qsl(request.query))
+    if query.get("hub.mode") != "subscribe" or "hub.challenge" not in query:
+        raise Refused("bad_handshake", "expected hub.mode=subscribe and hub.challenge", 403)
+    offered, ours = query.get("hub.verify_token", ""), verify_token
+    if not hmac.compare_digest(*(text.encode(errors="surrogatepass") for text in (offered, ours))):
+        raise Refused("bad_handshake", "the verify token does not match", 403)
+    return text_reply(query["hub.challenge"])
+
+
+META = Sender(
+    "meta",
+    Signature("X-Hub-Signature-256", "sha256="),
+    _Id(),
+    _Type(),
+    batch=_Entries("entry"),
+    time_limit=5,
+    remember=8 * DAY,  # WhatsApp retries for 7
+    methods=("POST", "GET"),
+    unsigned_handshake=_answer_subscription,
+    needs_verify_token=True,
+    sample={"messaging_product": "whatsapp"},
+)

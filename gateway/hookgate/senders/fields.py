@@ -1,0 +1,141 @@
+"""Where a delivery's ID and type are. Each field can find its value, and put one there."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any
+from urllib.parse import quote
+
+from hookgate.senders.bodies import Path, join_members, lookup, members, place
+from hookgate.senders.keys import hash_of
+
+Headers = dict[str, str]
+
+
+class Field(ABC):
+    paths: tuple[Path, ...] = ()
+    """What it reads of the body's data."""
+    header_names: tuple[str, ...] = ()
+
+    @abstractmethod
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        """None if it is missing; empty if this kind of delivery never has one."""
+
+    @abstractmethod
+    def put(self, headers: Headers, data: Any, value: str) -> None: ...
+
+
+class Header(Field):
+    def __init__(self, name: str) -> None:
+        self.name = name.lower()
+        self.header_names = (self.name,)
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        return headers.get(self.name) or None
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        fits = re.fullmatch(r"[!-~]([ -~]*[!-~])?", value)
+        headers[self.name] = value if fits else quote(value, errors="backslashreplace")
+
+
+class Body(Field):
+    """Text or a number at a dotted path, in which a number picks an array's item."""
+
+    def __init__(self, path: str, *, prefix: str = "", numeric: bool = False) -> None:
+        self.path = tuple(path.split("."))
+        self.paths = (self.path,)
+        self.prefix = prefix
+        self.numeric = numeric
+
+    def find(self, headers: Headers, data: Any, body: bytes = b"") -> str | None:
+        value = lookup(data, self.path)
+        if (type(value) is str and value) or type(value) is int:
+            return f"{self.prefix}{value}"
+        return None
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        if value.startswith(self.prefix):
+            value = value[len(self.prefix) :]
+            is_number = self.numeric and re.fullmatch(r"0|[1-9][0-9]{0,99}", value)
+            place(data, self.path, int(value) if is_number else value)
+
+
+class _Several(Field):
+    def __init__(self, *fields: Field) -> None:
+        self.fields = fields
+        self.paths = tuple(path for field in fields for path in field.paths)
+        self.header_names = tuple(name for field in fields for name in field.header_names)
+
+
+class First(_Several):
+    """The first of these that is there."""
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        for field in self.fields:
+            if (value := field.find(headers, data, body)) is not None:
+                return value
+        return None
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        for field in self.fields:
+            field.put(headers, data, value)
+            if self.find(headers, data, b"") == value:
+                return
+
+
+class Joined(_Several):
+    """These in a row. Only the first has to be there, unless `complete`."""
+
+    def __init__(self, *fields: Field, by: str = ".", complete: bool = False) -> None:
+        super().__init__(*fields)
+        self.by = by
+        self.complete = complete
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        joined = None
+        for field in self.fields:
+            if value := field.find(headers, data, body):
+                joined = f"{joined}{self.by}{value}" if joined else value
+            elif self.complete or not joined:
+                return None
+        return joined
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        values = value.split(self.by, len(self.fields) - 1)
+        for position, field in enumerate(self.fields):
+            if position < len(values):
+                field.put(headers, data, values[position])
+            elif self.complete and not field.find(headers, data, b""):
+                field.put(headers, data, values[-1])
+
+
+class NoId(Field):
+    """The sender gives none, so a hash of the signed bytes stands in.
+
+    To sign, the ID asked for goes at the path `nonce`, which makes that hash its own.
+    """
+
+    def __init__(self, nonce: str = "nonce") -> None:
+        self.nonce = Body(nonce)
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        return ""
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        self.nonce.put(headers, data, value)
+
+
+class BodyHash(NoId):
+    """A hash of the body alone, `without` a member that a retry changes.
+
+    Only for bodies that hold the event's own time: otherwise two events could look alike.
+    """
+
+    def __init__(self, nonce: str = "nonce", *, without: str = "") -> None:
+        super().__init__(nonce)
+        self.without = without
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        if self.without and (values := members(body)):
+            values.pop(self.without, None)
+            body = join_members(dict(sorted(values.items())))
+        return hash_of(body)

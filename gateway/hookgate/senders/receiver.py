@@ -1,0 +1,185 @@
+"""From a request to its authentic deliveries: verify first, then read."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from hookgate.errors import ConfigError, Refused
+from hookgate.senders.batches import split_within_bounds
+from hookgate.senders.bodies import Reader
+from hookgate.senders.keys import TOKEN, Key, Parts, hash_of
+from hookgate.senders.messages import Delivery, Reply, Request
+from hookgate.senders.schemes import Scheme, parse_time
+from hookgate.senders.sender import Sender
+from hookgate.senders.urls import PublicUrl
+
+_LONGEST_NAME = 255  # IDs and types go into keys, logs and headers
+_PRIVATE_HEADER = re.compile(
+    r"auth|cookie|token|signature|hmac|secret|passw|credential|api-?key|access-key|jwt|oidc"
+    r"|^x-(original|forwarded)-ur[il]$"  # a query may hold a token
+    r"|^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$"
+)
+_MOST_TELLING = ("missing_header", "malformed_header", "bad_signature")
+
+_Proof = tuple[Scheme, Key, Parts, bytes, float | None]
+
+
+class Receiver:
+    """One source's sender and secrets. Safe to share between threads."""
+
+    def __init__(
+        self,
+        sender: Sender,
+        secrets: list[str],
+        *,
+        url: str | None = None,
+        verify_token: str | None = None,
+    ) -> None:
+        if not secrets:
+            raise ConfigError(f"{sender.name} needs a secret")
+        if sender.needs_verify_token and not (verify_token and verify_token.strip()):
+            raise ConfigError(f"{sender.name} needs a verify token: set verify_token_env")
+        self.sender = sender
+        self._verify_token = verify_token or ""
+        self._url = PublicUrl(sender.name, url) if sender.signs_url else None
+
+        loaded = [pair for secret in secrets for pair in sender.keys_for(secret)]
+        # Once there is a key to check signatures with, a bare token is no longer enough.
+        loaded = [pair for pair in loaded if pair[0].algorithm is not TOKEN] or loaded
+        self._keys = [key for _, key in loaded]
+        by_scheme = [(s, [key for owner, key in loaded if owner is s]) for s in sender.schemes]
+        self._checks = [(scheme, keys) for scheme, keys in by_scheme if keys]
+        self._id_is_unsigned = any(
+            name != scheme.id_header.lower()
+            for name in sender.id.header_names
+            for scheme, _ in self._checks
+        )
+
+        paths = [*sender.id.paths, *sender.type.paths, *(tuple(p.split(".")) for p in sender.reads)]
+        self._reader = Reader([*paths, *(sender.sent_at.paths if sender.sent_at else ())])
+        self._readable = (dict,) if paths else (dict, list)
+
+        dropped = {scheme.header.lower() for scheme in sender.schemes}
+        if sender.batch:
+            dropped.add("content-length")
+        self._is_stored = lru_cache(512)(
+            lambda name: name not in dropped and not _PRIVATE_HEADER.search(name)
+        )
+
+    def receive(self, request: Request, now: float) -> tuple[list[Delivery], Reply]:
+        """The events to store, and the reply once they are stored. Raises only Refused."""
+        sender = self.sender
+        if sender.unsigned_handshake and (
+            answer := sender.unsigned_handshake(request, self._keys, self._verify_token)
+        ):
+            return [], answer
+        if sender.other_prefix and sender.scheme.header.lower() not in request.headers:
+            request = _renamed(request, *sender.other_prefix)
+        urls = self._url.candidates(request.query) if self._url else ("",)
+        try:
+            scheme, key, signed, digest, signed_at = self._verify(request, urls)
+        except Refused as refusal:
+            raise self._explained(refusal, request) from None
+        if signed_at is not None:
+            self._check_time(signed_at, now)
+
+        body, headers = request.body, request.headers
+        items = split_within_bounds(sender.batch, body) if sender.batch else None
+        data = self._reader.read(body, headers) if items is None else None
+        if sender.sent_at and (
+            sent_at := parse_time(sender.sent_at.find(headers, data) or "", "milliseconds")
+        ):
+            self._check_time(sent_at, now)
+        if sender.handshake and (answer := sender.handshake(data, key)):
+            return [], answer
+        reply = sender.reply if isinstance(sender.reply, Reply) else sender.reply(data)
+
+        if items is not None:
+            read = self._reader.read_json
+            return [self._delivery(headers, read(item), item, (item,)) for item in items], reply
+        identity = signed if "{body}" in scheme.signed else (body,)
+        delivery = self._delivery(headers, data, body, identity)
+        if sender.binds_fingerprint:
+            delivery.fingerprint = hash_of(*signed)
+        elif self._id_is_unsigned:
+            # Hashed once more, so that no part of a valid signature is stored.
+            delivery.fingerprint = hash_of(digest) if digest else hash_of(*identity)
+        return [delivery], reply
+
+    def stored_headers(self, headers: dict[str, str]) -> dict[str, str]:
+        """Those that hold no credential and are not about one connection."""
+        is_stored = self._is_stored
+        return {name: value for name, value in headers.items() if is_stored(name)}
+
+    def _verify(self, request: Request, urls: Sequence[str]) -> _Proof:
+        refusals = []
+        for scheme, keys in self._checks:
+            try:
+                for url in urls:
+                    signatures, signed, signed_at = scheme.claim(request, url)
+                    # The first key's, so that it is the same whichever signatures were sent.
+                    first_digest = b""
+                    for key in keys:
+                        fits, digest = key.check(signed, signatures)
+                        first_digest = first_digest or digest
+                        if fits:
+                            return scheme, key, signed, first_digest, signed_at
+                advice = "check the secret and public_url" if self._url else "check the secret"
+                raise Refused("bad_signature", f"the signature does not match: {advice}")
+            except Refused as refusal:
+                refusals.append((refusal.reason, str(refusal)))
+        # A new exception: one kept in a local would hold the body until a garbage collection.
+        raise Refused(*max(refusals, key=lambda refusal: _MOST_TELLING.index(refusal[0])))
+
+    def _explained(self, refusal: Refused, request: Request) -> Refused:
+        reason, message = refusal.reason, str(refusal)
+        encoded = request.headers.get("content-encoding", "").lower() not in ("", "identity")
+        if encoded and (reason == "bad_signature" or not self.sender.scheme.header):
+            reason = "content_encoding"
+            message = "the signature does not match the bytes received: turn Content-Encoding off"
+        elif self._url and reason == "bad_signature":
+            try:
+                self._verify(request, self._url.as_addressed(request.headers, request.query))
+                reason, message = "wrong_url", "signed for another URL: check public_url"
+            except Refused:
+                pass
+        return Refused(reason, message)
+
+    def _check_time(self, signed_at: float, now: float) -> None:
+        age, sender = now - signed_at, self.sender
+        if not -sender.tolerance <= age <= sender.tolerance + sender.retry_window:
+            problem = "too old" if age > 0 else "in the future"
+            raise Refused("clock_skew", f"the timestamp is {problem}: check for clock skew")
+
+    def _delivery(self, headers: dict[str, str], data: Any, body: bytes, signed: Parts) -> Delivery:
+        id = self.sender.id.find(headers, data, body)
+        type = self.sender.type.find(headers, data, body)
+        return Delivery(
+            _storable(id) if id else hash_of(*signed),
+            _storable(type) if type else "unknown",
+            body,
+            id is not None and type is not None and isinstance(data, self._readable),
+        )
+
+
+def _storable(name: str) -> str:
+    """Valid UTF-8 of bounded length, still different for different names."""
+    if not name.isascii():
+        name = name.encode(errors="backslashreplace").decode()
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 33]}~{hash_of(name.encode())}"
+    return name
+
+
+def _renamed(request: Request, usual: str, other: str) -> Request:
+    """With the other family of headers in place of the usual one, never a mix."""
+    family = {
+        usual + name[len(other) :]: value
+        for name, value in request.headers.items()
+        if name.startswith(other)
+    }
+    if not family:
+        return request
+    rest = {name: value for name, value in request.headers.items() if not name.startswith(usual)}
+    return Request(request.body, rest | family, request.method, request.query)

@@ -1,0 +1,96 @@
+"""The description of a sender, from which both verifying and signing follow."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from hookgate.errors import ConfigError
+from hookgate.payloads import to_body
+from hookgate.senders.batches import Batch
+from hookgate.senders.fields import Body, Field, NoId
+from hookgate.senders.keys import Key
+from hookgate.senders.messages import OK, Reply, Request
+from hookgate.senders.schemes import Scheme
+
+MIB = 2**20
+HOUR = 3600
+DAY = 24 * HOUR
+SHORTEST_MEMORY = 7 * DAY
+
+
+def as_json(data: Any) -> bytes:
+    try:
+        return to_body(data)
+    except UnicodeEncodeError:  # a lone surrogate
+        return json.dumps(data).encode()
+
+
+def as_form(data: Any) -> bytes:
+    return urlencode(data, doseq=True).encode() if isinstance(data, dict) else as_json(data)
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str
+    scheme: Scheme
+    id: Field = field(default_factory=NoId)
+    type: Field = field(default_factory=lambda: Body("type"))
+
+    other_schemes: tuple[Scheme, ...] = ()
+    other_prefix: tuple[str, str] | None = None
+    """The usual start of its headers' names, and another that they may all have instead."""
+    batch: Batch | None = None
+
+    max_body: int = 5 * MIB
+    time_limit: float = 10
+    """Seconds that it waits for a reply."""
+    remember: float = SHORTEST_MEMORY
+    """Seconds for which IDs are remembered."""
+    tolerance: float = 300
+    """Seconds by which a signed timestamp may be off, either way."""
+    retry_window: float = 0
+    """Seconds by which it may be older still, if retries may keep the first timestamp."""
+    sent_at: Body | None = None
+    """A timestamp in the body, in milliseconds."""
+    binds_fingerprint: bool = False
+    """The signature leaves the event out, so it is good only for the first ID it came with."""
+    methods: tuple[str, ...] = ("POST",)
+
+    reply: Reply | Callable[[Any], Reply] = OK
+    handshake: Callable[[Any, Key], Reply | None] | None = None
+    """Given a verified body's data and the key that fitted. If it replies, nothing is stored."""
+    unsigned_handshake: Callable[[Request, list[Key], str], Reply | None] | None = None
+    """The same before verifying, given the request, every key and the verify token."""
+    needs_verify_token: bool = False
+    reads: tuple[str, ...] = ()
+    """The dotted paths that `reply` and `handshake` look at."""
+
+    sample: Mapping[str, Any] = field(default_factory=dict)
+    encode: Callable[[Any], bytes] = as_json
+
+    @property
+    def schemes(self) -> tuple[Scheme, ...]:
+        return (self.scheme, *self.other_schemes)
+
+    @property
+    def signs_url(self) -> bool:
+        return "{url}" in self.scheme.signed
+
+    def make_secret(self) -> tuple[str, str]:
+        """A fresh secret to verify with, and the one to sign with."""
+        return self.scheme.algorithm.make_secret()
+
+    def keys_for(self, secret: str) -> list[tuple[Scheme, Key]]:
+        """Each scheme that takes this secret, with the key that it makes of it."""
+        if not secret.strip():
+            raise ConfigError(f"a secret for {self.name} is blank")
+        keys = []
+        for scheme in [s for s in self.schemes if s.takes(secret)] or [self.scheme]:
+            try:
+                keys.append((scheme, scheme.algorithm.load(secret)))
+            except ValueError:
+                expected = scheme.algorithm.expects
+                raise ConfigError(f"a secret for {self.name} must be {expected}") from None
+        return keys

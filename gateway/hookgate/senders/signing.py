@@ -1,0 +1,85 @@
+"""Making requests as a sender would."""
+
+import copy
+import time
+import uuid
+from typing import Any
+
+from hookgate.errors import ConfigError
+from hookgate.payloads import FORM
+from hookgate.senders.bodies import FORM_START, place
+from hookgate.senders.fields import Body, Header
+from hookgate.senders.messages import Request
+from hookgate.senders.sender import Sender
+from hookgate.senders.urls import PublicUrl
+
+
+def sign(
+    sender: Sender,
+    secret: str,
+    type: str,
+    data: Any = None,
+    *,
+    id: str | None = None,
+    now: float | None = None,
+    url: str | None = None,
+) -> Request:
+    """A delivery of this type, to be sent to `url` with the request's own query.
+
+    The type and ID are written into `data`, unless it is bytes. With no `id`, it keeps the one in
+    `data` or gets a fresh one. Where the sender gives no ID, `id` only varies the hash.
+    """
+    now = time.time() if now is None else now
+    scheme, key = sender.keys_for(secret)[0]
+    headers: dict[str, str] = {}
+    if isinstance(data, bytes):
+        body = data
+        _label(sender, headers, {}, type, id)
+    else:
+        content = copy.deepcopy(dict(sender.sample) if data is None else data)
+        if sender.batch:
+            items = content if isinstance(content, list) else [content]
+            items = [sender.batch.wrap(copy.deepcopy(item)) for item in items]
+            for number, item in enumerate(items, 1):
+                _label(sender, headers, item, type, f"{id}-{number}" if id and number > 1 else id)
+            content = sender.batch.join(items)
+        else:
+            _label(sender, headers, content, type, id)
+        if sender.sent_at:
+            place(content, sender.sent_at.path, int(now * 1000))
+        body = sender.encode(content)
+    headers["content-type"] = FORM if FORM_START.match(body) else "application/json"
+    if scheme.id_header and scheme.id_header.lower() not in headers:
+        Header(scheme.id_header).put(headers, None, id or str(uuid.uuid4()))
+
+    request, signed_url = Request(body, headers), ""
+    if sender.signs_url:
+        public_url = PublicUrl(sender.name, url)
+        request.query, signed_url = public_url.query, public_url.candidates("")[0]
+    scheme.seal(request, key, now, signed_url)
+    return request
+
+
+def signature_headers(
+    sender: Sender, secrets: list[str], body: bytes, *, id: str, now: float
+) -> dict[str, str]:
+    """The ID, timestamp and signature. If the scheme has room for one only, the first secret's."""
+    if not secrets:
+        raise ConfigError(f"{sender.name} needs a secret")
+    request = Request(body, {})
+    sender.id.put(request.headers, None, id)
+    for secret in secrets:
+        scheme, key = sender.keys_for(secret)[0]
+        scheme.seal(request, key, now, "")
+    return request.headers
+
+
+def _label(sender: Sender, headers: dict[str, str], data: Any, type: str, id: str | None) -> None:
+    sender.type.put(headers, data, type)
+    # A hash changes with the bytes it is given; an ID that the data holds does not.
+    own_id = sender.id.find({}, data, b"")
+    if id is None and own_id and own_id == sender.id.find({}, data, b"other"):
+        return
+    fresh = uuid.uuid4()
+    numeric = isinstance(sender.id, Body) and sender.id.numeric
+    sender.id.put(headers, data, id or str(fresh.int % 2**48 if numeric else fresh))
