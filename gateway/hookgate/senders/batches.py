@@ -9,6 +9,9 @@ from hookgate.senders.bodies import elements, join_members, members
 class Batch:
     """A JSON array, each item of which becomes an event's body."""
 
+    may_come_alone = True
+    """A body that is not a batch is read as one event."""
+
     def split(self, body: bytes) -> Iterable[bytes] | None:
         """None if the body is not a batch."""
         return elements(body)
@@ -23,6 +26,8 @@ class Batch:
 
 class Envelope(Batch):
     """An object with an array under `key`. Each event's body is that object with one item."""
+
+    may_come_alone = False  # unsplit, its first item's ID would stand for them all
 
     def __init__(self, key: str, **defaults: object) -> None:
         self.key = key

@@ -38,7 +38,8 @@ class Reader:
             return data
         if (payload := form_payload(body)) is not None:
             return self.read_json(payload)
-        return parse_form(body) if FORM_START.match(body) else None
+        fields = parse_form(body) if FORM_START.match(body) else None
+        return None if fields and fields.keys() == {"payload"} else fields
 
     def read_json(self, body: bytes) -> Any:
         try:
@@ -75,11 +76,11 @@ def is_form(headers: dict[str, str]) -> bool:
 
 def form_payload(body: bytes) -> bytes | None:
     """The value of a form's only field, `payload`."""
-    if not body.startswith(b"payload=") or b"&" in body:
+    if not body.startswith(b"payload=") or b"&" in body or _STRAY_PERCENT.search(body):
         return None
     # Quoted-printable is percent-encoding with another escape. Its decoder is in C, where
     # urllib's would take seconds and hundreds of megabytes for a 25 MB body.
-    value = _STRAY_PERCENT.sub(b"%25", body[8:]).replace(b"=", b"%3D")
+    value = body[8:].replace(b"=", b"%3D")
     return binascii.a2b_qp(value.translate(bytes.maketrans(b"%+", b"= ")))
 
 

@@ -50,10 +50,9 @@ class Receiver:
         self._keys = [key for _, key in loaded]
         by_scheme = [(s, [key for owner, key in loaded if owner is s]) for s in sender.schemes]
         self._checks = [(scheme, keys) for scheme, keys in by_scheme if keys]
-        self._id_is_unsigned = any(
-            name != scheme.id_header.lower()
-            for name in sender.id.header_names
-            for scheme, _ in self._checks
+        id_headers = sender.id.header_names
+        self._id_is_unsigned = bool(id_headers) and any(
+            scheme.id_header.lower() not in id_headers for scheme, _ in self._checks
         )
 
         paths = [*sender.id.paths, *sender.type.paths, *(tuple(p.split(".")) for p in sender.reads)]
@@ -85,8 +84,10 @@ class Receiver:
             self._check_time(signed_at, now)
 
         body, headers = request.body, request.headers
-        items = split_within_bounds(sender.batch, body) if sender.batch else None
-        data = self._reader.read(body, headers) if items is None else None
+        batch = sender.batch
+        items = split_within_bounds(batch, body) if batch else None
+        alone = not batch or (items is None and batch.may_come_alone)
+        data = self._reader.read(body, headers) if alone else None
         if sender.sent_at and (
             sent_at := parse_time(sender.sent_at.find(headers, data) or "", "milliseconds")
         ):

@@ -76,10 +76,24 @@ def signature_headers(
 
 def _label(sender: Sender, headers: dict[str, str], data: Any, type: str, id: str | None) -> None:
     sender.type.put(headers, data, type)
-    # A hash changes with the bytes it is given; an ID that the data holds does not.
-    own_id = sender.id.find({}, data, b"")
-    if id is None and own_id and own_id == sender.id.find({}, data, b"other"):
+    if id is not None:
+        sender.id.put(headers, data, id)
         return
-    fresh = uuid.uuid4()
+    fresh, labelled = uuid.uuid4(), copy.deepcopy(data)
     numeric = isinstance(sender.id, Body) and sender.id.numeric
-    sender.id.put(headers, data, id or str(fresh.int % 2**48 if numeric else fresh))
+    sender.id.put(headers, labelled, str(fresh.int % 2**48 if numeric else fresh))
+    _fill_in(data, labelled)
+
+
+def _fill_in(data: Any, fuller: Any) -> None:
+    """Add what only `fuller` has, and change nothing."""
+    if isinstance(data, dict) and isinstance(fuller, dict):
+        for name, value in fuller.items():
+            if name in data:
+                _fill_in(data[name], value)
+            else:
+                data[name] = value
+    elif isinstance(data, list) and isinstance(fuller, list):
+        for item, fuller_item in zip(data, fuller, strict=False):
+            _fill_in(item, fuller_item)
+        data.extend(fuller[len(data) :])

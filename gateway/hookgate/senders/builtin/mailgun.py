@@ -5,18 +5,32 @@ https://documentation.mailgun.com/docs/mailgun/user-manual/webhooks/securing-web
 
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+
+import msgspec
 
 from hookgate.errors import ConfigError, Refused
-from hookgate.senders.bodies import Reader, is_form, join_members, lookup, members
+from hookgate.senders.bodies import is_form, join_members, members
 from hookgate.senders.fields import Body, First, Joined
 from hookgate.senders.keys import Key
 from hookgate.senders.messages import Request
 from hookgate.senders.schemes import Claim, Scheme, parse_time
 from hookgate.senders.sender import HOUR, MIB, Sender, as_form, as_json
 
-_BLOCK = Reader([("signature",)])
+
+class _Block(msgspec.Struct, rename="kebab"):
+    timestamp: str | int = ""
+    token: str = ""
+    signature: str = ""
+    parent_signature: str | None = None
+
+
+class _Signed(msgspec.Struct):
+    signature: _Block
+
+
+_JSON_BLOCK = re.compile(rb'"signature"\s{0,99}:\s{0,99}(\{[^{}]{0,999}\})')
 # A form may be a whole email with attachments, so its three fields are only searched for.
 _FORM_FIELD = re.compile(rb"&(timestamp|token|signature)=([\w-]{1,200})(?=&|$)")
 _MULTIPART_FIELD = re.compile(
@@ -25,21 +39,25 @@ _MULTIPART_FIELD = re.compile(
 _HEX_SIGNATURE = re.compile(r"[0-9a-fA-F]{64}")
 
 
-def _signature_block(request: Request) -> Any:
-    if (data := _BLOCK.read_json(request.body)) is not None:
-        return lookup(data, ("signature",))
+def _signature_block(request: Request) -> _Block:
+    """The body is not yet trusted, so nothing but the block is ever built from it."""
+    body = request.body
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(body, type=_Signed).signature
     pattern = _FORM_FIELD if is_form(request.headers) else _MULTIPART_FIELD
-    return {found[1].decode(): found[2].decode() for found in pattern.finditer(b"&" + request.body)}
+    fields = {found[1].decode(): found[2].decode() for found in pattern.finditer(b"&" + body)}
+    if not fields and (found := _JSON_BLOCK.search(body)):  # JSON that msgspec refuses
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(found[1], type=_Block)
+    return _Block(**fields)
 
 
 @dataclass(frozen=True)
 class _InBody(Scheme):
     def claim(self, request: Request, url: str) -> Claim:
         block = _signature_block(request)
-        stamp, token, *offered = (
-            Body(name).find({}, block) or ""
-            for name in ("timestamp", "token", "signature", "parent-signature")
-        )
+        stamp, token = str(block.timestamp), block.token
+        offered = block.signature, block.parent_signature or ""
         if not (stamp and token and any(offered)):
             raise Refused("missing_header", "missing signature, timestamp or token in the body")
         signatures = [bytes.fromhex(text) for text in offered if _HEX_SIGNATURE.fullmatch(text)]
@@ -55,7 +73,7 @@ class _InBody(Scheme):
         if is_form(request.headers):
             request.body += b"&" + as_form(block)
         elif (values := members(request.body)) is not None:
-            request.body = join_members({**values, "signature": as_json(block)})
+            request.body = join_members({"signature": b""} | values | {"signature": as_json(block)})
         else:
             raise ConfigError("mailgun's signature goes in the body: give a JSON object or a form")
 

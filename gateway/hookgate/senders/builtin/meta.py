@@ -4,6 +4,7 @@ https://developers.facebook.com/docs/graph-api/webhooks/getting-started
 """
 
 import hmac
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl
@@ -104,18 +105,23 @@ class _Type(Field):
 
 
 class _Id(Field):
-    paths = _FIELD.paths
+    paths = (("object",), ("entry",))
 
     def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
-        if _FIELD.find(headers, data) == "messages":
-            return _MESSAGE.find(headers, data) or _STATUS.find(headers, data, body) or ""
-        if (key := _messenger_list(data)) and lookup(data, ("entry", "0", key, "0", "timestamp")):
+        if _FIELD.find(headers, data) == "messages" and (
+            own := _MESSAGE.find(headers, data) or _STATUS.find(headers, data, body)
+        ):
+            return own
+        entry = lookup(data, ("entry", "0"))
+        if (key := _messenger_list(data)) and lookup(entry, (key, "0", "timestamp")):
             # The item has its own time, so the entry's, which a retry may change, can be left out.
-            entries = elements((members(body) or {}).get("entry", b"")) or [b""]
-            if len(entries) == 1 and (entry := members(entries[0])):
-                entry.pop("time", None)
-                return hash_of(b"".join(sorted(entry.values())))
-        return ""
+            entry = {**entry, "time": None}
+        try:
+            # Of the data and not its bytes, so that it is the same in a regrouped batch.
+            update = json.dumps([_OBJECT.find(headers, data), entry], sort_keys=True)
+        except RecursionError:
+            return None
+        return hash_of(update.encode()) if entry else None
 
     def put(self, headers: Headers, data: Any, value: str) -> None:
         if _FIELD.find(headers, data) != "messages":

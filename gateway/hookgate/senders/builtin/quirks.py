@@ -51,10 +51,10 @@ class TwitchType(Field):
     """The subscription's type; but a revocation has no event, so it must not pass for one."""
 
     _type, _status = Body("subscription.type"), Body("subscription.status")
-    paths = _type.paths + _status.paths
+    paths = (_type.path, _status.path, ("event",))
 
     def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
-        if self._status.find(headers, data) not in (None, "enabled"):
+        if self._status.find(headers, data) not in (None, "enabled") and not data.get("event"):
             return "revocation"
         return self._type.find(headers, data)
 
@@ -64,6 +64,8 @@ class TwitchType(Field):
         place(data, self._status.path, "authorization_revoked" if revoked else "enabled")
         if not revoked:
             self._type.put(headers, data, value)
+        elif isinstance(data, dict):
+            data.pop("event", None)
 
 
 def answer_twitch(data: Any, key: Key) -> Reply | None:

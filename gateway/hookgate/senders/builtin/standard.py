@@ -1,14 +1,23 @@
 """Standard Webhooks (https://www.standardwebhooks.com), and its plainer cousin `timestamped`."""
 
 import secrets
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 from hookgate.errors import ConfigError, Refused
 from hookgate.senders.fields import Body, Field, Header, Headers
-from hookgate.senders.keys import Algorithm, HmacKey, Key, Parts, digest_of, from_base64, to_base64
+from hookgate.senders.keys import (
+    HMAC_SHA256,
+    Algorithm,
+    HmacKey,
+    Key,
+    Parts,
+    digest_of,
+    from_base64,
+    to_base64,
+)
 from hookgate.senders.messages import Reply, Request
 from hookgate.senders.public_keys import Ed25519Key
 from hookgate.senders.schemes import Signature, as_received, wire_bytes
@@ -61,7 +70,7 @@ V1 = Signature(
     secrets=r"whsec_|([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?$",
 )
 # Without its prefix a secret is base64 to the reference library, and plain text to OpenAI's.
-_V1_TEXT = replace(V1, algorithm=Signature.algorithm, secrets="(?!whsec_|wh[ps]k_)")
+_V1_TEXT = replace(V1, algorithm=HMAC_SHA256, secrets="(?!whsec_|wh[ps]k_)")
 _V1A = replace(
     V1,
     prefix="v1a,",
@@ -83,25 +92,23 @@ def _answer_challenge(endpoint_id: str, request: Request, keys: list[Key], _: st
     challenge = request.headers.get("webhook-challenge")
     if challenge is None:
         return None
-    roots = [("v1", key.secret) for key in keys if isinstance(key, HmacKey)]
-    if endpoint_id:
-        suffix = f".{endpoint_id}".encode()
-        roots += [("v2a", key.public + suffix) for key in keys if isinstance(key, Ed25519Key)]
-    if not roots:
-        raise Refused("bad_handshake", "a challenge for a public key needs endpoint_id", 400)
+    key = keys[0]  # the reference library expects exactly one answer
+    if isinstance(key, HmacKey):
+        label, root = "v1", key.secret
+    elif isinstance(key, Ed25519Key) and endpoint_id:
+        label, root = "v2a", key.public + f".{endpoint_id}".encode()
+    else:
+        raise Refused("bad_handshake", "a challenge for a public key needs endpoint_id")
     # A derived key, so that an answer is never a delivery's signature.
-    answers = dict.fromkeys(
-        f"{label},{to_base64(HmacKey(HmacKey(root).sign([b'wev-v1'])).sign([wire_bytes(challenge)]))}"
-        for label, root in roots
-    )
-    return Reply(204, b"", (("webhook-challenge-response", " ".join(answers)),))
+    answer = HmacKey(HmacKey(root).sign([b"wev-v1"])).sign([wire_bytes(challenge)])
+    return Reply(204, b"", (("webhook-challenge-response", f"{label},{to_base64(answer)}"),))
 
 
 def with_endpoint(endpoint_id: str) -> Sender:
     if not endpoint_id or "." in endpoint_id:
         raise ConfigError("endpoint_id must not be empty or hold a dot")
-    settings = {name: getattr(_V1A, name) for name in _V1A.__dataclass_fields__}
-    v2a = _V2a(**settings | {"prefix": "v2a,"}, endpoint_id=endpoint_id)
+    like_v1a = {setting.name: getattr(_V1A, setting.name) for setting in fields(_V1A)}
+    v2a = replace(_V2a(**like_v1a, endpoint_id=endpoint_id), prefix="v2a,")
     return replace(
         STANDARD,
         other_schemes=(_V1_TEXT, v2a, _V1A),
