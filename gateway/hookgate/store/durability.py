@@ -1,0 +1,92 @@
+"""Checking that a Redis can keep what we acknowledge, and saying how to wait for it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from redis.exceptions import ResponseError
+
+from hookgate.errors import ConfigError, StoreError
+from hookgate.store import keys
+
+FORMAT_VERSION = 1
+
+_WAIT_MS = 3000  # under the socket timeout, and over `appendfsync everysec`'s worst case
+
+Command = tuple[str | int | bytes, ...]
+Ask = Callable[..., Any]
+
+
+def check_server(ask: Ask) -> dict[str, str]:
+    """What every process needs of Redis. Returns its INFO."""
+    info = dict(line.partition(":")[::2] for line in ask("INFO").decode().splitlines())
+    if _version(info) < (7, 0):
+        raise ConfigError(f"Redis {info['redis_version']} is too old: hookgate needs 7.0 or later")
+    if info.get("cluster_enabled") == "1":
+        raise ConfigError("RQ does not run on Redis Cluster: use one primary, or Sentinel")
+    if info.get("loading") == "1":
+        raise StoreError("Redis is loading its data")
+    if info.get("role") != "master":
+        raise StoreError("this Redis is a replica: REDIS_URL must lead to the primary")
+    stored = ask("GET", keys.FORMAT)
+    if stored is None:
+        ask("SET", keys.FORMAT, FORMAT_VERSION, "NX")
+    elif stored != str(FORMAT_VERSION).encode():
+        raise ConfigError(
+            f"this Redis holds hookgate's format {stored.decode()!r}, and this release reads "
+            f"format {FORMAT_VERSION}: upgrade hookgate"
+        )
+    return info
+
+
+def confirmation(ask: Ask, durability: str) -> Command | None:
+    """The command that must follow a write and answer 1 or more, if one is needed."""
+    info = check_server(ask)
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise ConfigError(
+            f"Redis may evict stored events (maxmemory-policy is {policy}). "
+            + _fix("maxmemory-policy noeviction")
+        )
+    if durability == "memory":
+        return None
+    if durability == "replica":
+        if info.get("connected_slaves", "0") == "0":
+            raise ConfigError(
+                'durability is "replica", but this Redis has no replica. Attach one with '
+                '`REPLICAOF host port`, or set durability = "disk" under [redis]'
+            )
+        return ("WAIT", 1, _WAIT_MS)
+    if info.get("aof_enabled") != "1":
+        raise ConfigError(
+            'durability is "disk", but Redis keeps no append-only file. '
+            + _fix("appendonly yes", "appendfsync always")
+            + '. To accept losing events when Redis stops, set durability = "memory" under [redis]'
+        )
+    if info.get("aof_rewrite_in_progress") == "1" and info.get("aof_current_size") == "0":
+        raise StoreError("Redis is still writing its first append-only file")
+    settings = {}
+    with suppress(ResponseError):  # hosted Redis often forbids CONFIG
+        found = ask("CONFIG", "GET", "appendfsync", "no-appendfsync-on-rewrite")
+        settings = dict(zip(found[::2], found[1::2], strict=True))
+    if settings == {b"appendfsync": b"always", b"no-appendfsync-on-rewrite": b"no"}:
+        return None
+    if _version(info) >= (7, 2) and settings.get(b"appendfsync") != b"no":
+        return ("WAITAOF", 1, 0, _WAIT_MS)
+    if not settings:
+        raise ConfigError(
+            'durability is "disk", but this Redis forbids CONFIG and is too old for WAITAOF, so '
+            "nothing can confirm its fsync. Use Redis 7.2 or later, or allow CONFIG GET"
+        )
+    raise ConfigError(
+        'durability is "disk", but Redis answers before its fsync. '
+        + _fix("appendfsync always", "no-appendfsync-on-rewrite no")
+    )
+
+
+def _version(info: dict[str, str]) -> tuple[int, ...]:
+    return tuple(int(part) for part in info["redis_version"].split(".")[:2])
+
+
+def _fix(*settings: str) -> str:
+    listed = " and ".join(f"`{setting}`" for setting in settings)
+    return f"Put {listed} in redis.conf, and apply it now: redis-cli CONFIG SET {' '.join(settings)}"

@@ -1,0 +1,139 @@
+"""Storing deliveries durably: the one way in, for the ingress, `publish` and catch-up."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from redis import Redis
+from redis.connection import Connection
+from redis.exceptions import NoScriptError
+
+from hookgate.errors import StoreError
+from hookgate.senders.messages import Delivery
+from hookgate.store import keys
+from hookgate.store.connection import ask, one_connection
+from hookgate.store.durability import Command, confirmation
+from hookgate.store.operations import Death
+from hookgate.store.packing import CHUNK, pack
+from hookgate.store.scripts import script, script_arguments
+
+BATCH_ITEMS = 256  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
+BATCH_BYTES = 2**20
+_RECHECK = 2  # seconds: Redis's settings can change under an open connection
+_MAX_TYPE = 256
+
+Repeats = Literal["run", "review", "refuse"]
+
+
+class Entry(NamedTuple):
+    """A delivery, ready for accept.lua."""
+
+    fields: tuple[Any, ...]
+    payload: bytes
+
+
+class Intake:
+    def __init__(self, redis: Redis, durability: str) -> None:
+        self._redis = redis
+        self._durability = durability
+        self._checked: WeakKeyDictionary[Connection, tuple[float, Command | None]]
+        self._checked = WeakKeyDictionary()
+        # A receipt tells a call that we sent twice from a delivery that came twice.
+        self._receipts = itertools.count(int.from_bytes(os.urandom(7)))
+
+    def entry(
+        self,
+        source: str,
+        delivery: Delivery,
+        headers: dict[str, str],
+        remember: float,
+        repeats: Repeats = "run",
+        fetched: bool = False,
+    ) -> Entry:
+        payload = pack(headers, delivery.body)
+        fields = (
+            keys.event_job(source, delivery.id),
+            source,
+            keys.storable(delivery.id),
+            keys.storable(delivery.type, _MAX_TYPE),
+            str(next(self._receipts)),
+            remember,
+            delivery.fingerprint,
+            repeats,
+            "f" if fetched else "",
+            -(-len(payload) // CHUNK) if len(payload) > CHUNK else 0,
+            repeats == "review" and _held_for_review(),
+        )
+        return Entry(fields, payload)
+
+    def check(self) -> None:
+        """Raises unless Redis would take an event now."""
+        self.write([])
+
+    def write(self, entries: Sequence[Entry]) -> list[str]:
+        """One batch, confirmed at the configured durability. Returns accept.lua's results."""
+        with one_connection(self._redis) as connection:
+            confirm = self._confirmation(connection)
+            payloads = [
+                entry.payload if len(entry.payload) <= CHUNK else _stage(connection, entry)
+                for entry in entries
+            ]
+            arguments = (*script_arguments([entry.fields for entry in entries]), *payloads)
+            digest, text = script("accept")
+            try:
+                results = ask(connection, "EVALSHA", digest, *arguments)
+            except NoScriptError:
+                results = ask(connection, "EVAL", text, *arguments)
+            if confirm and entries:
+                # A duplicate writes too, so this also covers an original that is unconfirmed.
+                confirmed = ask(connection, *confirm)
+                if (confirmed[0] if isinstance(confirmed, list) else confirmed) < 1:
+                    raise StoreError(f"Redis did not confirm the write to its {self._durability}")
+            return [result.decode(errors="replace") for result in results]
+
+    def _confirmation(self, connection: Connection) -> Command | None:
+        until, confirm = self._checked.get(connection, (0, None))
+        if time.monotonic() >= until:
+            connection.register_connect_callback(self._reconnected)  # type: ignore[no-untyped-call]
+            confirm = confirmation(partial(ask, connection), self._durability)
+            self._checked[connection] = (time.monotonic() + _RECHECK, confirm)
+        return confirm
+
+    def _reconnected(self, connection: Connection) -> None:
+        self._checked.pop(connection, None)
+
+
+def batch_size(payloads: Iterator[bytes]) -> int:
+    """How many of these fit in one batch."""
+    count = size = 0
+    for payload in itertools.islice(payloads, BATCH_ITEMS):
+        count += 1
+        size += len(payload)
+        if size >= BATCH_BYTES:
+            break
+    return count
+
+
+def _stage(connection: Connection, entry: Entry) -> bytes:
+    key = keys.STAGED + entry.fields[4]
+    ask(connection, "UNLINK", key)
+    for start in range(0, len(entry.payload), CHUNK):
+        # A transaction, so that a crash never leaves a piece with no expiry.
+        for command in (
+            ("MULTI",),
+            ("RPUSH", key, entry.payload[start : start + CHUNK]),
+            ("EXPIRE", key, 120),
+            ("EXEC",),
+        ):
+            ask(connection, *command)
+    return b""
+
+
+@cache
+def _held_for_review() -> Death:
+    error = "The same signed body came before under another ID. Replay the event to run it."
+    return Death.of("held for review", error, error, rejected=True)

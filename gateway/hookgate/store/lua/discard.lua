@@ -1,0 +1,23 @@
+-- Removes events for good. Their IDs stay remembered, so a redelivery is a duplicate.
+-- Arguments: `events` (job IDs); `status`, to spare an event that has moved on since it was listed.
+-- Returns, for each: discarded, busy (a handler is running, or its status changed), or missing.
+
+local function is_busy(event)
+  for _, job in ipairs(jobs_of(event)) do
+    if job.state == 'running' then return true end
+  end
+  return args.status and status_of(event) ~= args.status
+end
+
+local results = {}
+for n, id in ipairs(args.events) do
+  local event = load(id)
+  event = event and event_of(event)
+  results[n] = not event and 'missing' or is_busy(event) and 'busy' or 'discarded'
+  if results[n] == 'discarded' then
+    count(event.source, 'discarded')
+    forget(event)
+  end
+end
+push_urgent()
+return results

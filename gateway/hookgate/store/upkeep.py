@@ -1,0 +1,83 @@
+"""Recovery and retention. Any process may do this at any time; workers and the ingress both do."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from redis import Redis
+
+from hookgate.config import Retention
+from hookgate.logs import log
+from hookgate.store import keys
+from hookgate.store.connection import redis_errors
+from hookgate.store.jobs import LEASE
+from hookgate.store.operations import Death
+from hookgate.store.scripts import run_script
+
+_PRESSURE = 0.8  # of Redis's memory: leaves room for a burst while we make more
+_SWEEP_LIMIT = 200
+_SWEEP_SECONDS = 0.5
+_MEND_EVERY = 30
+
+
+class Upkeep:
+    def __init__(self, redis: Redis, retention: Retention) -> None:
+        self._redis = redis
+        self._retention = retention
+        self._next_mend = 0.0
+
+    def tend(
+        self,
+        renew: Sequence[str] = (),
+        gone: Mapping[str, str] | None = None,
+        sources: Sequence[str] = (),
+    ) -> int:
+        """Renew leases, and recover the jobs of workers that are `gone` or whose lease ran out.
+
+        Returns how many jobs of `sources` wait to run alone.
+        """
+        arguments = {"renew": renew, "lease": LEASE, "gone": gone or {}, "sources": sources}
+        recovered, suspects = run_script(self._redis, "tend", arguments | {"death": _crashed()})
+        for job, state in recovered:
+            log.warning("recovered", job=job.decode(), status=state.decode())
+        return int(suspects)
+
+    def sweep(self) -> None:
+        deadline = time.monotonic() + _SWEEP_SECONDS
+        kept = {"done": self._retention.done, "unhandled": self._retention.unhandled}
+        while time.monotonic() < deadline:
+            arguments = kept | {"pressed": self._is_pressed(), "limit": _SWEEP_LIMIT}
+            if run_script(self._redis, "sweep", arguments) < _SWEEP_LIMIT:
+                break
+        if time.monotonic() >= self._next_mend:
+            self._next_mend = time.monotonic() + _MEND_EVERY
+            for source in self.stored_sources():
+                run_script(self._redis, "mend", {"source": source})
+
+    def stored_sources(self) -> list[str]:
+        with redis_errors(self._redis):
+            return sorted(name.decode() for name in self._redis.smembers(keys.SOURCES))  # type: ignore[union-attr]
+
+    def stranded(self, served: Sequence[str]) -> dict[str, int]:
+        """Sources other than these that still have jobs to run, and how many."""
+        counts = {}
+        with redis_errors(self._redis):
+            for source in set(self.stored_sources()) - set(served):
+                pipeline = self._redis.pipeline(transaction=False)
+                pipeline.llen(keys.QUEUE + source).llen(keys.SUSPECTS + source)
+                pipeline.zcard(keys.SCHEDULED + source).zcard(keys.DEFERRED + source)
+                counts[source] = sum(pipeline.execute())
+        return {source: count for source, count in counts.items() if count}
+
+    def _is_pressed(self) -> bool:
+        with redis_errors(self._redis):
+            memory = self._redis.info("memory")
+        limit = memory.get("maxmemory") or memory.get("total_system_memory")
+        used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
+        return bool(limit and used > _PRESSURE * limit)
+
+
+@cache
+def _crashed() -> Death:
+    error = "The handler's process died each time that this job ran in it alone."
+    return Death.of("the process died", error, error)
