@@ -15,6 +15,7 @@ Path = tuple[str, ...]
 FORM_START = re.compile(rb"[\w%.+\[\]-]{1,200}=")
 _UNREADABLE = (ValueError, RecursionError)
 _STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
+_TO_QUOTED_PRINTABLE = bytes.maketrans(b"%+", b"= ")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 # Fractions, and integers too long for int(), stay the text they were.
@@ -76,12 +77,16 @@ def is_form(headers: dict[str, str]) -> bool:
 
 def form_payload(body: bytes) -> bytes | None:
     """The value of a form's only field, `payload`."""
-    if not body.startswith(b"payload=") or b"&" in body or _STRAY_PERCENT.search(body):
+    return unescaped(body[8:]) if body.startswith(b"payload=") and b"&" not in body else None
+
+
+def unescaped(value: bytes) -> bytes | None:
+    """A form's name or value, if it is well formed."""
+    if _STRAY_PERCENT.search(value):
         return None
     # Quoted-printable is percent-encoding with another escape. Its decoder is in C, where
     # urllib's would take seconds and hundreds of megabytes for a 25 MB body.
-    value = body[8:].replace(b"=", b"%3D")
-    return binascii.a2b_qp(value.translate(bytes.maketrans(b"%+", b"= ")))
+    return binascii.a2b_qp(value.replace(b"=", b"%3D").translate(_TO_QUOTED_PRINTABLE))
 
 
 def elements(body: bytes) -> list[bytes] | None:

@@ -13,7 +13,7 @@ from hookgate.senders.builtin.meta import META
 from hookgate.senders.builtin.slack import SLACK
 from hookgate.senders.builtin.standard import STANDARD, TIMESTAMPED, V1
 from hookgate.senders.builtin.twilio import TWILIO
-from hookgate.senders.fields import Body, BodyHash, First, Header, Joined, NoId
+from hookgate.senders.fields import Body, BodyHash, First, Header, Joined
 from hookgate.senders.keys import TOKEN, hmac_with
 from hookgate.senders.public_keys import ECDSA
 from hookgate.senders.schemes import Signature
@@ -173,8 +173,8 @@ _ALL = (
     Sender(
         "sentry",
         Signature("Sentry-Hook-Signature"),
-        NoId(),  # its Request-ID is new on each attempt
-        Joined(Header("Sentry-Hook-Resource"), Body("action")),
+        # No ID: its Request-ID is new on each attempt.
+        type=Joined(Header("Sentry-Hook-Resource"), Body("action")),
         time_limit=1,
         sample={"installation": {"uuid": "1"}, "data": {}},
     ),

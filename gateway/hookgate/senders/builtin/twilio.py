@@ -2,10 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from urllib.parse import parse_qs, parse_qsl
+from urllib.parse import parse_qs
 
 from hookgate.errors import Refused
-from hookgate.senders.bodies import is_form
+from hookgate.senders.bodies import is_form, unescaped
 from hookgate.senders.fields import Body, First, NoId
 from hookgate.senders.keys import HMAC_SHA256, Key, Parts, hmac_with
 from hookgate.senders.messages import Reply, Request
@@ -27,8 +27,9 @@ class _UrlAndFields(Signature):
             raise Refused("bad_signature", "a body that is not a form needs bodySHA256")
         if body.count(b"&") >= _MAX_FIELDS:
             raise Refused("bad_signature", f"the form has more than {_MAX_FIELDS} fields")
-        fields = parse_qsl(body.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
-        return (wire_bytes(url + "".join(name + value for name, value in sorted(set(fields)))),)
+        pairs = (field.partition(b"=")[::2] for field in body.split(b"&"))
+        fields = {tuple(unescaped(text) or text for text in pair) for pair in pairs}
+        return (wire_bytes(url), b"".join(name + value for name, value in sorted(fields)))
 
     def seal(self, request: Request, key: Key, now: float, url: str) -> None:
         if not is_form(request.headers):
