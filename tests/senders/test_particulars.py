@@ -265,3 +265,10 @@ def test_signing_keeps_the_data_s_own_id_unless_given_one():
     assert json.loads(kept.body) == {"id": "evt_own", "data": {"n": 1}, "type": "a"}
     assert json.loads(replaced.body)["id"] == "evt_2"
     assert data == {"id": "evt_own", "data": {"n": 1}}
+
+
+def test_a_mailgun_event_too_deep_to_read_is_still_verified_and_kept():
+    request = mailgun("EVENT")
+    request.body = request.body.replace(b'"EVENT"', b"[" * 100_000 + b"]" * 100_000)
+    delivery = only(receiver("mailgun"), request)
+    assert (delivery.body, delivery.readable) == (request.body, False)

@@ -19,6 +19,7 @@ from hookgate.senders.public_keys import ECDSA
 from hookgate.senders.schemes import Signature
 from hookgate.senders.sender import DAY, HOUR, MIB, Sender
 
+_ATLASSIAN = Signature("X-Hub-Signature", "sha256=")
 _REPOSITORY = {"repository": {"id": 1, "name": "shop", "full_name": "acme/shop"}}
 _PUSH = {"ref": "refs/heads/main", "after": "0123456789abcdef0123456789abcdef01234567"}
 
@@ -79,7 +80,7 @@ _ALL = (
     ),
     Sender(
         "bitbucket",
-        Signature("X-Hub-Signature", "sha256="),
+        _ATLASSIAN,
         Header("X-Request-UUID"),
         Header("X-Event-Key"),
         sample=_REPOSITORY,
@@ -230,7 +231,7 @@ _ALL = (
     ),
     Sender(
         "jira",
-        Signature("X-Hub-Signature", "sha256="),
+        _ATLASSIAN,
         Header("X-Atlassian-Webhook-Identifier"),
         Body("webhookEvent"),
         max_body=25 * MIB,
