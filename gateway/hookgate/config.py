@@ -75,6 +75,8 @@ class ApiSettings(Table, frozen=True):
 class CatchUpSettings(Table, frozen=True):
     hook: str | None = None
     every: Seconds = 300
+    pace: Seconds = 1  # between redeliveries, as GitHub asks
+    accounts: list[str] = []  # Stripe lists each connected account's events apart
 
 
 class Source(SenderOptions, frozen=True, kw_only=True):
