@@ -2,5 +2,7 @@
 
 from hookgate.errors import HookgateError, Reject, RetryLater
 from hookgate.event import Event
+from hookgate.publishing import publish
+from hookgate.routing import Router
 
-__all__ = ["Event", "HookgateError", "Reject", "RetryLater"]
+__all__ = ["Event", "HookgateError", "Reject", "RetryLater", "Router", "publish"]

@@ -139,8 +139,12 @@ class Config(Table, frozen=True, dict=True):
         return [*self.sources, APP]
 
     @property
+    def dev_directory(self) -> Path:
+        return self.directory / ".hookgate"
+
+    @property
     def dev_url_file(self) -> Path:
-        return self.directory / ".hookgate" / "redis-url"
+        return self.dev_directory / "redis-url"
 
     @property
     def redis_url(self) -> str:

@@ -6,6 +6,7 @@ import os
 import select
 import stat
 import sys
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,6 +17,9 @@ from structlog.typing import EventDict
 from hookgate.secrets import redact
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+about: ContextVar[dict[str, Any] | None] = ContextVar("about", default=None)
+"""Fields for every line logged in this thread or task: which event a handler is running for."""
 
 _encode_lines = msgspec.json.Encoder(enc_hook=repr).encode_lines
 
@@ -81,6 +85,8 @@ def write_lines(lines: list[dict[str, Any]]) -> None:
 
 
 def _emit(_logger: object, _method: str, line: EventDict) -> EventDict:
+    if fields := about.get():
+        line = {**line, **{k: v for k, v in fields.items() if k not in line}}
     write_lines([{k: redact(v) if isinstance(v, str) else v for k, v in line.items()}])
     raise structlog.DropEvent
 

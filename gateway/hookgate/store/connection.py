@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from redis import Redis, exceptions
 from redis.backoff import NoBackoff
-from redis.connection import Connection, parse_url
+from redis.connection import Connection, SSLConnection, parse_url
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
@@ -36,6 +36,21 @@ def connect(url: str) -> Redis:
             "REDIS_URL must look like redis://[user:password@]host:port[/db], rediss://..., "
             "unix:///path, or redis+sentinel://[:password@]host:port,host:port/service[/db]"
         ) from None
+
+
+def url_of(redis: Redis) -> str | None:
+    """Where someone else's client leads, if a URL can say it."""
+    pool = redis.connection_pool
+    given = {name: value for name, value in pool.connection_kwargs.items() if value is not None}
+    login = f"{quote(given.get('username', ''), '')}:{quote(given.get('password', ''), '')}@"
+    query = urlencode({k: v for k, v in given.items() if k == "db" or k.startswith("ssl_")})
+    if "path" in given:
+        return f"unix://{login}{quote(given['path'])}?{query}"
+    if "host" not in given:
+        return None
+    scheme = "rediss" if issubclass(pool.connection_class, SSLConnection) else "redis"
+    host = f"[{given['host']}]" if ":" in given["host"] else given["host"]
+    return f"{scheme}://{login}{host}:{given.get('port', 6379)}?{query}"
 
 
 def _through_sentinel(url: str) -> Redis:

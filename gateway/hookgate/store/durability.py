@@ -89,4 +89,6 @@ def _version(info: dict[str, str]) -> tuple[int, ...]:
 
 def _fix(*settings: str) -> str:
     listed = " and ".join(f"`{setting}`" for setting in settings)
-    return f"Put {listed} in redis.conf, and apply it now: redis-cli CONFIG SET {' '.join(settings)}"
+    return (
+        f"Put {listed} in redis.conf, and apply it now: redis-cli CONFIG SET {' '.join(settings)}"
+    )

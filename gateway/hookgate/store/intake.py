@@ -24,7 +24,6 @@ from hookgate.store.scripts import script, script_arguments
 BATCH_ITEMS = 256  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
 BATCH_BYTES = 2**20
 _RECHECK = 2  # seconds: Redis's settings can change under an open connection
-_MAX_TYPE = 256
 
 Repeats = Literal["run", "review", "refuse"]
 
@@ -34,6 +33,8 @@ class Entry(NamedTuple):
 
     fields: tuple[Any, ...]
     payload: bytes
+    id: str
+    type: str
 
 
 class Intake:
@@ -52,23 +53,27 @@ class Intake:
         headers: dict[str, str],
         remember: float,
         repeats: Repeats = "run",
+        *,
         fetched: bool = False,
+        filtered: bool = False,
     ) -> Entry:
-        payload = pack(headers, delivery.body)
+        """A `filtered` delivery is not stored: it only uses up its signature."""
+        payload = b"" if filtered else pack(headers, delivery.body)
+        id, type = keys.storable(delivery.id), keys.storable(delivery.type)
         fields = (
-            keys.event_job(source, delivery.id),
+            keys.event_job(source, id),
             source,
-            keys.storable(delivery.id),
-            keys.storable(delivery.type, _MAX_TYPE),
+            id,
+            type,
             str(next(self._receipts)),
             remember,
             delivery.fingerprint,
             repeats,
-            "f" if fetched else "",
+            "x" if filtered else "f" if fetched else "",
             -(-len(payload) // CHUNK) if len(payload) > CHUNK else 0,
             repeats == "review" and _held_for_review(),
         )
-        return Entry(fields, payload)
+        return Entry(fields, payload, id, type)
 
     def check(self) -> None:
         """Raises unless Redis would take an event now."""

@@ -42,7 +42,7 @@ class Claim(msgspec.Struct, gc=False):
 class Exchanged(msgspec.Struct, gc=False):
     answers: list[tuple[int, bytes, bytes]]
     claims: list[Claim]
-    next_timer: float | None
+    next_timer: float
     suspended: bool
     more: bool
 
@@ -91,7 +91,7 @@ class Jobs:
         if claims and len(self._sources) > 1 and not popped:
             turn = self._sources.index(claims[-1].source) + 1
             self._sources = self._sources[turn:] + self._sources[:turn]
-        return Exchanged(answers, claims, wait / 1e6 if wait >= 0 else None, suspended, more)
+        return Exchanged(answers, claims, wait / 1e6, bool(suspended), bool(more))
 
     def event(self, claim: Claim) -> Event:
         packed = claim.packed or read_packed(self._redis, claim.event_job)
@@ -124,6 +124,10 @@ class Jobs:
 
 def queue_name(source: str) -> str:
     return keys.ORIGIN + source
+
+
+def source_of(queue: str) -> str:
+    return queue.removeprefix(keys.ORIGIN)
 
 
 def _claim(

@@ -52,7 +52,7 @@ NOTE = "hookgate:note:"  # + name: JSON
 LOCK = "hookgate:lock:"  # + name
 
 
-def storable(text: str, limit: int = 1024) -> str:
+def storable(text: str, limit: int = 255) -> str:
     """A sender's ID or type as valid UTF-8 of bounded length. Different texts stay different."""
     if not text.isascii():
         text = text.encode(errors="backslashreplace").decode()

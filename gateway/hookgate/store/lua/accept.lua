@@ -1,7 +1,7 @@
 -- Records deliveries' IDs and enqueues their jobs, in one step.
 -- Arguments: a list of intake.py's Entry. Each one's payload follows in ARGV, unless it is staged.
--- Returns, for each: stored, duplicate, revived, reused (its signature belongs to another event),
--- or "error ...".
+-- Returns, for each: stored, duplicate, revived, filtered, reused (its signature belongs to another
+-- event), or "error ...".
 
 local MAX_TYPES = 500 -- a source's further types share one index
 
@@ -43,8 +43,20 @@ local function redeliver(event, receipt, fetched)
   return revived and 'revived' or 'duplicate'
 end
 
+local function is_repeat(id, source, fingerprint, remember)
+  if fingerprint == '' then return false end
+  local key, own = FINGERPRINT .. source .. ':' .. fingerprint, id:sub(-16)
+  return (call('SET', key, own, 'NX', 'GET', 'EX', int(remember)) or own) ~= own
+end
+
 local function accept(n, id, source, delivery, type, receipt, remember, fingerprint, repeats, flags,
                       chunks, review)
+  -- Where the signature does not cover the event, each one that we see is bound to its first.
+  if repeats == 'refuse' and is_repeat(id, source, fingerprint, remember) then return 'reused' end
+  if flags == 'x' then
+    count(source, 'filtered')
+    return 'filtered'
+  end
   if call('EXISTS', JOB .. id, SEEN .. id) > 0 then
     local event = load(id)
     if event then return redeliver(event, receipt, flags:find('f')) end
@@ -54,14 +66,9 @@ local function accept(n, id, source, delivery, type, receipt, remember, fingerpr
     end
   end
   if chunks > 0 and call('LLEN', STAGED .. receipt) ~= chunks then error('the body is gone') end
-  if fingerprint ~= '' then
-    local key = FINGERPRINT .. source .. ':' .. fingerprint
-    local first = call('SET', key, id:sub(-16), 'NX', 'GET', 'EX', int(remember))
-    if first and first ~= id:sub(-16) then
-      if repeats == 'refuse' then return 'reused' end
-      flags = flags .. 'r'
-      count(source, 'repeat')
-    end
+  if is_repeat(id, source, fingerprint, remember) then
+    flags = flags .. 'r'
+    count(source, 'repeat')
   end
   if not has_own_index(source, type) then flags = flags .. 'o' end
   -- Redis does not undo a script that fails. The hash, which records the ID, is written last,

@@ -1,7 +1,7 @@
 -- A worker's one call: applies its operations, then claims jobs, in turn across its sources.
 -- Arguments: jobs.py's _Request.
 -- Returns: answers to the operations that have one, as {position, word, detail}; the claimed jobs;
--- microseconds until the next timer, or -1; whether RQ is suspended; whether more jobs may wait.
+-- microseconds until the next timer; whether RQ is suspended; whether more jobs may wait.
 
 local MAX_CLAIMED_BYTES = 4 * 2 ^ 20
 local token = args.worker .. '.' .. args.number
@@ -23,7 +23,7 @@ local function split(job, names)
     present[name] = 'matches'
   end
   -- On a replay, a new handler takes over from one that is gone: it was renamed.
-  for _, other in ipairs(added and job.handler == '' and earlier or {}) do
+  for _, other in ipairs(added and call('HGET', job.key, 'only') == '' and earlier or {}) do
     if present[other.handler] == 'earlier' then call('HSET', other.key, 'replaced', '1') end
   end
 end
@@ -128,16 +128,11 @@ end
 
 -- RQ's tools can put a job on a queue whatever its state, so an entry alone proves nothing.
 local function may_run(job)
-  if job.state == 'queued' then return true end
   if job.state == 'dead' and not call('ZSCORE', FAILED .. job.source, job.id) then
     refresh(job, 'requeued')
     return true
   end
-  if LISTED_AS[job.state] == 'retrying' or job.state == 'waiting' then
-    return not (call('ZSCORE', SCHEDULED .. job.source, job.id)
-      or call('ZSCORE', DEFERRED .. job.source, job.id))
-  end
-  return false
+  return is_ready(job)
 end
 
 local claims, claimed_bytes = {}, 0
@@ -210,4 +205,4 @@ elseif suspended == 0 then
   more = args.want == 0 or claim_in_turn()
 end
 if #claims > 0 then call('ZADD', LEASES, 'GT', int(now + args.lease * SECOND), args.worker) end
-return {answers, claims, next_timer and math.max(next_timer - now, 0) or -1, suspended, more and 1 or 0}
+return {answers, claims, math.max((next_timer or now + 60 * SECOND) - now, 0), suspended, more and 1 or 0}

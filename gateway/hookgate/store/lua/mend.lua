@@ -4,18 +4,23 @@
 
 local source, mended, looks_left = args.source, 0, 1000
 if call('EXISTS', QUEUE .. source, SUSPECTS .. source) > 0 then return 0 end
-for _, type in ipairs(call('SMEMBERS', TYPES .. source)) do
-  local index = INDEX .. source .. ':queued:' .. type
+
+local function mend(index)
   for _, id in ipairs(looks_left > 0 and call('ZRANGE', index, '0', '99') or {}) do
     local event = load(id)
     if not event then call('ZREM', index, id) end
     for _, job in ipairs(event and jobs_of(event) or {}) do
       looks_left = looks_left - 1
-      if job.state == 'queued' then
+      if is_ready(job) then
         push('RPUSH', list_for(job), job.id)
         mended = mended + 1
       end
     end
   end
+end
+
+for _, type in ipairs(call('SMEMBERS', TYPES .. source)) do
+  mend(INDEX .. source .. ':queued:' .. type)
+  mend(INDEX .. source .. ':retrying:' .. type)
 end
 return mended

@@ -49,7 +49,7 @@ end
 local function adopt_failures(source)
   for _, id in ipairs(call('ZRANGE', FAILED .. source, '-1', '-1', 'BYSCORE', 'LIMIT', '0', '50')) do
     local job = load(id)
-    if job and job.state == 'queued' then
+    if job and is_ready(job) then
       local error = 'An RQ worker could not run this job; its traceback is in the RQ dashboard.'
       note(job, 'failed', error)
       dead_letter(job, {cause = 'RQ could not run the job', error = error})

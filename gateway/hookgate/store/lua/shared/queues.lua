@@ -11,6 +11,13 @@ local function list_for(job)
   return ((job.crashes or 0) >= CRASHES_BEFORE_ALONE and SUSPECTS or QUEUE) .. job.source
 end
 
+-- RQ's scheduler may have moved a job to its queue, without a change of our state.
+local function is_ready(job)
+  if job.state ~= 'retrying' and job.state ~= 'waiting' then return job.state == 'queued' end
+  return not (call('ZSCORE', SCHEDULED .. job.source, job.id)
+    or call('ZSCORE', DEFERRED .. job.source, job.id))
+end
+
 -- Jobs that go to the front are pushed together, so that they keep the order they came in.
 local urgent = {}
 

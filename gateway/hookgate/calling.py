@@ -1,0 +1,94 @@
+"""Calling a handler: inside the `around` hooks, and for `latest` after its fetch."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from typing import Any
+
+from hookgate.errors import Reject
+from hookgate.event import Event
+from hookgate.latest import Entity, Fetched
+from hookgate.routing import Around, Handler
+
+
+class Call:
+    """One attempt of one handler. Workers and `hookgate.testing` both run handlers through it."""
+
+    __slots__ = ("arounds", "event", "fetch", "handler", "version")
+
+    def __init__(
+        self,
+        handler: Handler,
+        event: Event,
+        arounds: list[Around],
+        fetch: Callable[[Event], Any] | None = None,
+    ) -> None:
+        self.handler = handler
+        self.event = event
+        self.arounds = arounds
+        self.fetch = fetch or handler.fetch
+        self.version = 0.0
+
+    def run(self) -> object:
+        if not self.arounds:
+            return self._handle()
+        with ExitStack() as stack:
+            for around in self.arounds:
+                if isinstance(manager := around(self.event), AbstractContextManager):
+                    stack.enter_context(manager)
+            try:
+                return self._handle()
+            except BaseException as error:
+                failure = error
+                raise
+        raise failure  # a hook that swallows the error must not turn it into success
+
+    async def run_async(self) -> object:
+        if not self.arounds:
+            return await self._handle_async()
+        async with AsyncExitStack() as stack:
+            for around in self.arounds:
+                if isinstance(manager := around(self.event), AbstractContextManager):
+                    stack.enter_context(manager)
+                else:
+                    await stack.enter_async_context(manager)
+            try:
+                return await self._handle_async()
+            except BaseException as error:
+                failure = error
+                raise
+        raise failure
+
+    def _handle(self) -> object:
+        if self.fetch:
+            current = self._current(_finished(self.fetch(self.event)))
+            return _finished(self.handler.function(self.event, current))
+        return _finished(self.handler.function(self.event))
+
+    async def _handle_async(self) -> object:
+        if not self.fetch:
+            return await self.handler.function(self.event)
+        fetched = await asyncio.to_thread(self.fetch, self.event)
+        if inspect.isawaitable(fetched):
+            fetched = await fetched
+        return await self.handler.function(self.event, self._current(fetched))
+
+    def _current(self, fetched: object) -> object:
+        if not isinstance(fetched, Fetched):
+            return fetched
+        self.version = fetched.version
+        return fetched.current
+
+
+def entity_of(handler: Handler, event: Event) -> Entity | None:
+    """What the handler's own `key` says the event is about."""
+    key = handler.key(event) if handler.key else None
+    if key is None and handler.latest:
+        raise Reject("the event is about no entity: key= returned None")
+    return None if key is None else Entity(str(key))
+
+
+def _finished(result: object) -> object:
+    """A sync decorator around an async function gives a coroutine, which has done nothing yet."""
+    return asyncio.run(result) if result is not None and inspect.iscoroutine(result) else result

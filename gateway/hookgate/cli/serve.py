@@ -1,0 +1,32 @@
+"""`hookgate serve`."""
+
+import os
+
+import click
+
+from hookgate.config import load_config
+from hookgate.errors import ConfigError
+from hookgate.logs import configure_logging
+
+PORT = click.IntRange(1, 65535)
+
+
+def default_port() -> int:
+    """Call it once `.env` is read."""
+    port = os.environ.get("PORT", "").strip() or "8000"
+    if not (port.isdecimal() and 0 < int(port) < 65536):
+        raise ConfigError("PORT must be a number from 1 to 65535")
+    return int(port)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=PORT, help="[default: $PORT, or 8000]")
+@click.option("--processes", type=click.IntRange(1, 256), default=1, help="Ingress processes.")
+def serve(host: str, port: int | None, processes: int) -> None:
+    """Run the ingress: verify, store and answer deliveries."""
+    from hookgate.ingress import server  # `hookgate --help` loads every command
+
+    configure_logging()
+    config = load_config()
+    server.serve(config, host, port or default_port(), processes)

@@ -1,0 +1,1 @@
+"""The public HTTP endpoint: verify, store, answer."""

@@ -1,0 +1,186 @@
+"""The ingress's routes. One delivery's whole way is `Ingress.__call__`."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from hookgate.config import Config, load_config
+from hookgate.errors import HookgateError, Refused
+from hookgate.ingress.body import SMALL, BodyReader
+from hookgate.ingress.commit import GroupCommit
+from hookgate.ingress.endpoint import Endpoint
+from hookgate.logs import configure_logging, log, write_lines
+from hookgate.senders import OK, Reply, Request
+from hookgate.store import Store
+from hookgate.store.tally import Tally
+
+_OK_START = {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"0")]}
+_NO_BODY = {"type": "http.response.body", "body": b""}
+_MAX_LOGGED = 128  # characters of what an unverified sender chose
+
+
+class Ingress:
+    """A plain ASGI endpoint, which is a fifth faster than one that takes a Request."""
+
+    def __init__(self, config: Config) -> None:
+        self._store = Store(config)
+        self._endpoints = {n: Endpoint(config, n, self._store.intake) for n in config.sources}
+        self._bodies = BodyReader(config.ingress)
+        self._tally = Tally(self._store.redis)
+        # One thread: more would only take the interpreter from the small deliveries.
+        self._large_bodies = ThreadPoolExecutor(1, "large-bodies")
+        self._lines: list[dict[str, Any]] = []
+        self._readiness: asyncio.Future[None] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = time.monotonic()
+        name = scope["path_params"]["source"]
+        headers = {n.decode("latin-1"): v.decode("latin-1") for n, v in scope["headers"]}
+        request_id = headers.get("x-request-id", "")[:_MAX_LOGGED]
+        endpoint = self._endpoints.get(name)
+        size = 0
+        try:
+            if endpoint is None:
+                raise Refused("unknown_source", "no such source: check the URL", 404)
+            if scope["method"] not in endpoint.sender.methods:
+                raise Refused("method", "this source takes POST", 405)
+            declared = headers.get("content-length", "")
+            body = await self._bodies.read(receive, endpoint.sender.max_body, declared, began)
+            size = len(body)
+            request = Request(
+                body, headers, scope["method"], scope["query_string"].decode("latin-1")
+            )
+            if size <= SMALL:
+                entries, filtered, reply = endpoint.verify(request)
+            else:
+                entries, filtered, reply = await self._loop.run_in_executor(
+                    self._large_bodies, endpoint.verify, request
+                )
+            del body, request
+            pending = [self._commit.submit(entry, began + endpoint.patience) for entry in entries]
+            results = [await result for result in pending]
+            for result in results:
+                if result == "reused":
+                    raise Refused("reused_signature", "the signature belongs to another event")
+                if result.startswith("error"):
+                    log.error("not stored", source=name, id=entries[0].id, error=result[6:])
+                    raise Refused("unavailable", "cannot store the delivery now: try again", 503)
+        except Refused as refusal:
+            reply = self._refuse(name if endpoint else "", refusal, request_id)
+        else:
+            seconds = time.monotonic() - began
+            self._tally.time(name, "ack", seconds)
+            ms = round(seconds * 1000, 1)
+            for entry, result in zip(entries, results, strict=True):
+                self._log(name, entry.id, entry.type, result, ms, request_id)
+            for delivery in filtered:
+                self._tally.count(name, "filtered")
+                self._log(name, delivery.id, delivery.type, "filtered", ms, request_id)
+            if not (entries or filtered):
+                self._log(name, "", "", "handshake", ms, request_id)
+        finally:
+            self._bodies.release(size)
+        if reply is OK:
+            await send(_OK_START)
+            await send(_NO_BODY)
+        else:
+            await Response(reply.body, reply.status, dict(reply.headers))(scope, receive, send)
+
+    async def ready(self, _request: HttpRequest) -> Response:
+        if self._readiness is None or self._readiness.done():  # a flood of probes makes one check
+            self._readiness = self._loop.run_in_executor(None, self._store.intake.check)
+        try:
+            await asyncio.shield(self._readiness)
+        except HookgateError as error:
+            log.warning("not ready", error=str(error))
+            return PlainTextResponse("cannot store: the log has the cause\n", 503)
+        return PlainTextResponse("ready\n")
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object) -> AsyncIterator[None]:
+        self._loop = asyncio.get_running_loop()
+        self._commit = GroupCommit(self._store.intake)
+        chores = asyncio.create_task(self._do_chores())
+        yield
+        chores.cancel()
+        self._write_lines()
+        self._tally.seal()
+        with suppress(HookgateError):
+            self._tally.flush()
+
+    def _refuse(self, source: str, refusal: Refused, request_id: str) -> Reply:
+        message, status = str(refusal), refusal.status
+        self._tally.reject(source, refusal.reason, message=message, request_id=request_id)
+        line = {"event": "refused", "level": "warning", "source": source, "status": status}
+        self._queue(line | {"reason": refusal.reason, "error": message, "request_id": request_id})
+        headers = [("content-type", "text/plain; charset=utf-8")]
+        if status == 503:
+            headers.append(("retry-after", "5"))
+        elif status == 405:
+            headers.append(("allow", "POST"))
+        elif status in (408, 413):
+            headers.append(("connection", "close"))  # the rest of the body may never end
+        return Reply(status, f"{message}\n".encode(), tuple(headers))
+
+    def _log(self, source: str, id: str, type: str, outcome: str, ms: float, request: str) -> None:
+        self._queue(
+            {
+                "event": "delivery",
+                "level": "info",
+                "source": source,
+                "id": id,
+                "type": type,
+                "outcome": outcome,
+                "ms": ms,
+                "request_id": request,
+            }
+        )
+
+    def _queue(self, line: dict[str, Any]) -> None:
+        if not self._lines:
+            self._loop.call_soon(self._write_lines)  # once for all the requests of a batch
+        self._lines.append(line)
+
+    def _write_lines(self) -> None:
+        lines, self._lines = self._lines, []
+        write_lines(lines)
+
+    async def _do_chores(self) -> None:
+        running: asyncio.Future[None] | None = None
+        while True:
+            await asyncio.sleep(1)
+            self._bodies.end_stalled()
+            if running is None or running.done():
+                self._tally.seal()
+                running = self._loop.run_in_executor(None, self._keep_up)
+
+    def _keep_up(self) -> None:
+        """Workers do this too, but there may be none, or only stock ones."""
+        with suppress(HookgateError):  # a delivery that cannot be stored will say why
+            self._tally.flush()
+            self._store.upkeep.tend()
+            self._store.upkeep.sweep()
+
+
+async def _alive(_request: HttpRequest) -> Response:
+    return PlainTextResponse("alive\n")
+
+
+def create_app() -> Router:
+    configure_logging()
+    ingress = Ingress(load_config())
+    routes = [
+        Route("/hooks/{source}", ingress),
+        Route("/hooks/{source}/", ingress),
+        Route("/healthz", _alive),
+        Route("/readyz", ingress.ready),
+    ]
+    return Router(routes, redirect_slashes=False, lifespan=ingress.lifespan)

@@ -1,0 +1,97 @@
+"""Reading request bodies within a size limit, a deadline and a shared budget of memory."""
+
+import asyncio
+import time
+from typing import Any
+
+from starlette.types import Message, Receive
+
+from hookgate.config import IngressLimits
+from hookgate.errors import Refused
+
+SMALL = 64 * 1024  # uvicorn buffers this much for each connection anyway, so it is not budgeted
+
+
+class BodyReader:
+    def __init__(self, limits: IngressLimits) -> None:
+        self._deadline = limits.body_deadline
+        self._room = limits.max_buffered
+        self._freed = asyncio.Event()
+        self._whole = 0  # bodies read to their end, which will soon give their room back
+        self._overdrawn: object = None
+        # One look a second at these costs less than a timer for each request.
+        self._reading: dict[asyncio.Task[Any], float] = {}
+
+    async def read(self, receive: Receive, limit: int, declared: str, began: float) -> bytes:
+        """The whole body. Pass its length to `release` once it is no longer held."""
+        if len(declared) > 18 or (declared.isdecimal() and int(declared) > limit):
+            raise _too_large(limit)
+        task = asyncio.current_task()
+        assert task
+        self._reading[task] = began
+        try:
+            message = await receive()
+            body: bytes = message.get("body", b"")
+            if message.get("more_body") is False and len(body) <= min(SMALL, limit):
+                return body
+            return await self._read_rest(message, receive, limit)
+        except asyncio.CancelledError:
+            if task in self._reading:
+                raise
+            task.uncancel()
+            if self._room < 0:
+                raise Refused("busy", "too many large bodies at once", 503) from None
+            raise Refused("stalled", "the body stalled before its end", 408) from None
+        finally:
+            self._reading.pop(task, None)
+
+    def release(self, size: int) -> None:
+        if size > SMALL:
+            self._whole -= 1
+            self._give_back(size)
+
+    def end_stalled(self) -> None:
+        oldest_allowed = time.monotonic() - self._deadline
+        for task in [task for task, began in self._reading.items() if began < oldest_allowed]:
+            del self._reading[task]
+            task.cancel()
+
+    def _give_back(self, size: int) -> None:
+        self._room += max(size - SMALL, 0)
+        self._freed.set()
+
+    async def _read_rest(self, message: Message, receive: Receive, limit: int) -> bytes:
+        chunks: list[bytes] = []
+        size = 0
+        try:
+            while True:
+                if message["type"] != "http.request":
+                    raise Refused("disconnected", "the sender hung up before the body's end", 400)
+                chunks.append(message.get("body", b""))
+                before, size = size, size + len(chunks[-1])
+                self._room -= max(size, SMALL) - max(before, SMALL)
+                if size > limit:
+                    raise _too_large(limit)
+                if not message.get("more_body"):
+                    self._whole += size > SMALL
+                    return b"".join(chunks)
+                while size > SMALL and self._room < 0 and self._overdrawn is not chunks:
+                    # Waiting beats refusing, as some senders never retry. One body may go past the
+                    # budget, or half-read bodies could fill it and all wait for each other.
+                    if self._overdrawn is None and not self._whole:
+                        self._overdrawn = chunks
+                    else:
+                        self._freed.clear()
+                        await self._freed.wait()
+                message = await receive()
+        except BaseException:
+            self._give_back(size)
+            raise
+        finally:
+            if self._overdrawn is chunks:
+                self._overdrawn = None
+                self._freed.set()
+
+
+def _too_large(limit: int) -> Refused:
+    return Refused("too_large", f"the body is over this source's limit of {limit} bytes", 413)

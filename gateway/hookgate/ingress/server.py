@@ -1,0 +1,51 @@
+"""Starting the ingress under uvicorn."""
+
+import socket
+
+import uvicorn
+
+from hookgate.config import Config
+from hookgate.errors import ConfigError, StoreError
+from hookgate.ingress.endpoint import LONGEST_WAIT
+from hookgate.logs import log
+from hookgate.sources import receiver_of
+from hookgate.store import Store
+
+
+def serve(config: Config, host: str, port: int, processes: int) -> None:
+    for name in config.sources:
+        receiver_of(config, name)
+    try:
+        Store(config).intake.check()
+    except StoreError as error:  # it may come back, and is checked on each connection
+        log.warning("starting without Redis", error=str(error))
+    require_free(host, port)
+    log.info("ingress", host=host, port=port, sources=" ".join(config.sources))
+    uvicorn.run(
+        "hookgate.ingress.app:create_app",
+        factory=True,
+        host=host,
+        port=port,
+        workers=processes,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        backlog=4096,
+        timeout_keep_alive=75,  # longer than proxies keep theirs, or a request meets a close
+        timeout_graceful_shutdown=LONGEST_WAIT + 1,
+    )
+
+
+def require_free(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None

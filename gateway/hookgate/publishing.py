@@ -1,0 +1,62 @@
+"""`publish`: an application's own events."""
+
+import os
+import time
+import uuid
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hookgate.config import APP, DAY, config_path, load_config
+from hookgate.errors import HookgateError, StoreError
+from hookgate.payloads import to_body
+from hookgate.senders.messages import Delivery
+
+if TYPE_CHECKING:
+    from hookgate.store import Store
+
+HEADERS = {"content-type": "application/json"}
+
+_MAX_BODY = 25 * 2**20
+_PATIENCE = 10  # seconds: enough for a restart of Redis
+
+captured: ContextVar[list[Delivery] | None] = ContextVar("captured", default=None)
+"""Set by `hookgate.testing`, which keeps events in place of Redis."""
+
+
+def publish(type: str, data: object, id: str | None = None) -> str:
+    """Store an event of the source `app`, as durably as a webhook, and return its ID.
+
+    `data` is anything that can be JSON, or bytes that already are. Give an `id` if the call may be
+    repeated, as in a handler: an ID is stored once.
+    """
+    if not (isinstance(type, str) and type) or id == "":
+        raise HookgateError("publish() needs a type, such as 'order.paid', and no empty id")
+    try:
+        body = to_body(data)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise HookgateError(f"publish() cannot write the data as JSON: {error}") from None
+    if len(body) > _MAX_BODY:
+        raise HookgateError(f"publish() takes at most {_MAX_BODY} bytes, not {len(body)}")
+    delivery = Delivery(str(uuid.uuid4() if id is None else id), type, body)
+    if (kept := captured.get()) is not None:
+        kept.append(delivery)
+        return delivery.id
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            _store(config_path(), os.getpid()).accept(APP, [delivery], HEADERS, remember=7 * DAY)
+        except StoreError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+        else:
+            return delivery.id
+
+
+@cache
+def _store(path: Path, _process: int) -> "Store":
+    from hookgate.store import Store  # here, so that importing hookgate does not import Redis
+
+    return Store(load_config(path))

@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.harness", "tests.audit")
+
+from tests.harness import Project, RedisServer  # noqa: E402 (after asking for the rewrite)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    """Starts a durable Redis; arguments are further settings, such as "--maxmemory", "8mb"."""
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(RedisServer(tmp_path / f"redis-{len(servers)}", *arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def redis_server(start_redis):
+    return start_redis()
+
+
+@pytest.fixture
+def project(tmp_path, redis_server, monkeypatch):
+    """A user's project with a `github` and a `shop` source, on a Redis of its own."""
+    with Project(tmp_path / "project", redis_server.url, monkeypatch) as project:
+        yield project

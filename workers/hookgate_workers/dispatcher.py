@@ -1,0 +1,230 @@
+"""A worker's hot path: one call to Redis reports the last jobs and claims the next."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from queue import Empty, SimpleQueue
+
+from hookgate.errors import AttemptFailed, HookgateError
+from hookgate.logs import log, write_lines
+from hookgate.store.jobs import Exchanged, Jobs
+from hookgate.store.operations import Will, history_line
+from hookgate.store.tally import Tally
+from hookgate_workers.attempts import Attempt, hand_back
+from hookgate_workers.planning import Planner
+from hookgate_workers.project import Project
+from hookgate_workers.slots import Slots
+
+_TICK = 0.1  # seconds between looks at the attempts' timeouts
+_POLL = 1  # for what sends no wake-up, such as `rq resume`
+_RESYNC = 5
+_STUCK = 3  # seconds that an interrupted attempt gets to stop, before its process must
+_LAST_WORDS = 2  # seconds for which a process that must end still tries to reach Redis
+
+# While handlers are quicker than a call to Redis, the next jobs are claimed as they run.
+_QUICK = 0.002
+_MAX_AHEAD = 256
+_MAX_CLAIM = 128
+
+
+class Dispatcher:
+    def __init__(
+        self, project: Project, jobs: Jobs, tally: Tally, concurrency: int, *, burst: bool = False
+    ) -> None:
+        self._jobs = jobs
+        self._tally = tally
+        self._concurrency = concurrency
+        self._burst = burst
+        self._policy = project.config.retry
+        self._planner = Planner(project, jobs)
+        self._inbox: SimpleQueue[Attempt | None] = SimpleQueue()
+        self._slots = Slots(concurrency, self._inbox.put)
+        self._slots.start_up(project.routes.startups)
+        self._started: set[Attempt] = set()
+        self._built_in = 0
+        self._ahead = 0
+        self._waited_longest: Attempt | None = None
+        self._claiming = self._more = True
+        self._stop_at = math.inf
+        self._next_tick = self._next_poll = self._next_resync = self._next_seal = 0.0
+        self._problem = ""
+        self._popped: str | None = None
+        self.claim_ahead = True
+        self.suspended = self.retiring = False
+        self.succeeded = self.failed = 0
+        self.on_tick: Callable[[Iterable[Attempt]], None] = lambda running: None
+        self.before_start: Callable[[Iterable[Attempt]], None] = lambda starting: None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._started or self._planner.operations)
+
+    def wake(self) -> None:
+        """Safe in any thread, and in a signal handler. So is `stop`."""
+        self._inbox.put(None)
+
+    def stop(self, within: float) -> None:
+        self._claiming = False
+        self._stop_at = min(self._stop_at, time.monotonic() + within)
+        self.wake()
+
+    def run(self, popped: str | None = None) -> bool:
+        """Work until stopped, or only on the job that RQ `popped`.
+
+        False if handlers are still running: the process must then end, before their wills apply.
+        """
+        self._popped = popped
+        while self.busy or (self._claiming and (self._more or not self._burst)):
+            self._collect()
+            now = time.monotonic()
+            if now >= self._next_tick:
+                self._next_tick = now + _TICK
+                if self._tick(now):
+                    return self._leave_wills()
+            if now >= self._next_poll or (self._has_business() and not self._problem):
+                self._exchange(now)
+            if self._planner.lines:
+                write_lines(self._planner.lines)
+                self._planner.lines = []
+        self._tally.seal()
+        return True
+
+    def _has_business(self) -> bool:
+        return bool(self._planner.operations or (self._more and self._want()))
+
+    def _want(self) -> int:
+        taken = len(self._started) - self._built_in + len(self._planner.entering)
+        room = self._concurrency + self._ahead - taken
+        return max(min(room, _MAX_CLAIM), 0) if self._claiming else 0
+
+    def _collect(self) -> None:
+        wait = min(self._next_tick, self._next_poll) - time.monotonic()
+        if self._has_business() and not self._problem:
+            wait = 0
+        count, seconds = 0, 0.0
+        try:
+            attempt = self._inbox.get(timeout=max(wait, 0))
+            while True:
+                if attempt is None:
+                    self._more = True
+                else:
+                    self._settle(attempt)
+                    count, seconds = count + 1, seconds + attempt.seconds
+                attempt = self._inbox.get_nowait()
+        except Empty:
+            pass
+        if count:
+            quick = self.claim_ahead and self._more and seconds < count * _QUICK
+            self._ahead = min(self._ahead + 2 * count, _MAX_AHEAD) if quick else 0
+
+    def _settle(self, attempt: Attempt) -> None:
+        self._started.remove(attempt)
+        self._built_in -= attempt.call.handler.built_in
+        self._planner.operations.append(attempt.settlement(self._policy))
+        self._planner.lines.append(attempt.line)
+        self._tally.time(attempt.claim.source, "run", attempt.seconds)
+        if attempt.error is None:
+            self.succeeded += 1
+        else:
+            self.failed += 1
+            attempt.error = None  # its traceback leads back to the attempt, and holds the body
+
+    def _exchange(self, now: float) -> None:
+        planner, held = self._planner, None
+        if self._problem or now >= self._next_resync:
+            self._next_resync = now + _RESYNC
+            held = [attempt.claim for attempt in (*self._started, *planner.entering.values())]
+        try:
+            reply = self._jobs.exchange(planner.operations, self._want(), held, self._popped)
+        except HookgateError as error:
+            if str(error) != self._problem:
+                log.error("cannot reach the jobs", error=str(error))
+            self._problem, self._next_poll = str(error), time.monotonic() + 0.25
+            return
+        if self._problem:
+            log.info("working again")
+            self._problem = ""
+        if self._popped:
+            self._popped, self._concurrency = None, 0
+        self._more = bool(reply.more and self._concurrency)
+        self.suspended = reply.suspended
+        self._next_poll = time.monotonic() + min(reply.next_timer, _POLL)
+        ready = self._read_answers(reply)
+        ready += filter(None, map(planner.plan, reply.claims))
+        if not self._claiming:
+            planner.operations += [hand_back(attempt.claim) for attempt in ready]
+            return
+        self._started.update(ready)
+        self._built_in += sum(attempt.call.handler.built_in for attempt in ready)
+        self.before_start(ready)
+        self._slots.start(ready)
+
+    def _read_answers(self, reply: Exchanged) -> list[Attempt]:
+        planner, ready = self._planner, []
+        sent, entering = planner.operations, planner.entering
+        planner.operations, planner.entering = [], {}
+        for position, word, detail in reply.answers:
+            if word == b"go":
+                ready.append(entering[position])
+            elif word == b"shared":
+                planner.share_failure(entering[position], detail)
+            elif word == b"collapsed":
+                planner.lines.append(entering[position].line | {"outcome": "collapsed"})
+            elif word == b"stale":
+                log.warning("lease lost", job=sent[position].job)
+        return ready
+
+    def _tick(self, now: float) -> bool:
+        """Whether the process must end now."""
+        self.on_tick(self._started)
+        if now >= self._next_seal:
+            self._next_seal = now + 1
+            self._tally.seal()
+        waiting = self._slots.longest_waiting
+        if waiting and (waiting is self._waited_longest or not self._claiming):
+            self._ahead = 0  # the handlers have turned slow, and another worker may be free
+            for attempt in self._slots.withdraw():
+                self._started.remove(attempt)
+                self._planner.operations.append(hand_back(attempt.claim))
+        self._waited_longest = waiting
+        stuck = held_up = 0
+        for attempt in self._started:
+            overdue = now - attempt.started - attempt.call.handler.timeout if attempt.started else 0
+            if overdue > 0 and not attempt.timed_out:
+                self._slots.interrupt(attempt)
+            elif (overdue > _STUCK or self.retiring) and self._slots.is_held_up(attempt):
+                held_up += 1
+            elif overdue > _STUCK:
+                stuck += 1
+        if stuck and not self.retiring:
+            log.warning("a handler will not stop, so its process is being replaced")
+            self.retiring, self._claiming = True, False
+        return now >= self._stop_at or (stuck > 0 and stuck + held_up == len(self._started))
+
+    def _leave_wills(self) -> bool:
+        """A thread cannot be killed, so its job stays this worker's until the process is gone."""
+        self._claiming = False
+        self._collect()
+        for attempt in self._started:
+            claim, seconds = attempt.claim, time.monotonic() - attempt.started
+            outcome = hand_back(claim)
+            if attempt.timed_out and not self._slots.is_held_up(attempt):
+                attempt.seconds, attempt.error = seconds, self._stuck_error(attempt)
+                outcome = attempt.settlement(self._policy)
+            elif attempt.started:
+                outcome.line = history_line(attempt.began, seconds, claim.attempts + 1, "returned")
+                attempt.line["outcome"] = "returned"
+            self._planner.operations.append(Will(claim.job, claim.token, outcome))
+        write_lines(self._planner.lines + [a.line for a in self._started if a.started])
+        deadline = time.monotonic() + _LAST_WORDS
+        while self._planner.operations and time.monotonic() < deadline:
+            time.sleep(0.1 if self._problem else 0)
+            self._exchange(time.monotonic())
+        self._tally.seal()
+        return not self._started
+
+    def _stuck_error(self, attempt: Attempt) -> AttemptFailed:
+        return AttemptFailed(
+            f"HandlerTimeout: ran past its timeout of {attempt.call.handler.timeout:g} s and "
+            f"would not stop, so its process was replaced\n{self._slots.whereabouts(attempt)}"
+        )

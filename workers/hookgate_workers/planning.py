@@ -1,0 +1,137 @@
+"""What to do with a job that was just claimed: which handler, and which gates come first."""
+
+import hashlib
+import time
+from typing import Any
+
+import msgspec
+
+from hookgate.calling import Call, entity_of
+from hookgate.errors import AttemptFailed, RetryLater, StoreError
+from hookgate.event import Event
+from hookgate.latest import Entity
+from hookgate.routing import Handler
+from hookgate.store.jobs import Claim, Jobs
+from hookgate.store.keys import storable
+from hookgate.store.operations import Enter, Gate, Operation, Run, Settle, Split, history_line
+from hookgate_workers.attempts import Attempt, hand_back, settlement
+from hookgate_workers.project import Project
+
+_ATTEMPTS_WITHOUT_HANDLER = 5  # about 15 s, in which a worker of a newer deploy may take the job
+
+
+class Planner:
+    """Gathers the operations for the next exchange, and the lines for the log."""
+
+    def __init__(self, project: Project, jobs: Jobs) -> None:
+        self._project = project
+        self._routes = project.routes
+        self._jobs = jobs
+        self.operations: list[Operation] = []
+        self.lines: list[dict[str, Any]] = []
+        self.entering: dict[int, Attempt] = {}
+        """By the position of their Enter among the operations."""
+
+    def plan(self, claim: Claim) -> Attempt | None:
+        """An attempt that may start now, unless the job first needs an answer or needs no run."""
+        matched = self._routes.match(claim.source, claim.type)
+        if claim.handler == "":
+            return self._route_anew(claim, matched)
+        if claim.handler is not None:
+            matched = [handler for handler in matched if handler.name == claim.handler]
+        elif len(matched) > 1:
+            self.operations.append(Split(claim.job, claim.token, [h.name for h in matched]))
+        line: dict[str, Any] = {
+            "event": "attempt",
+            "level": "info",
+            "source": claim.source,
+            "id": claim.id,
+            "type": claim.type,
+            "handler": matched[0].name if matched else claim.handler,
+            "attempt": claim.attempts + 1,
+        }
+        try:
+            event = self._jobs.event(claim)
+            line["request_id"] = event.headers.get("x-request-id", "")[:128]
+            if not matched:
+                return self._without_handler(claim, line)
+            return self._prepare(claim, matched[0], event, line)
+        except StoreError:
+            self.operations.append(hand_back(claim))
+        except BaseException as error:  # key= is the user's code
+            self.fail(claim, line, error, matched[0].attempts if matched else 1)
+        return None
+
+    def fail(
+        self, claim: Claim, line: dict[str, Any], error: BaseException, attempts: int | None
+    ) -> None:
+        policy = self._project.config.retry
+        self.operations.append(settlement(claim, line, error, policy, attempts, time.time()))
+        self.lines.append(line)
+
+    def share_failure(self, attempt: Attempt, recorded: bytes) -> None:
+        """Another event's run of this entity, begun since, failed: a second would only repeat it."""
+        run = msgspec.json.decode(recorded, type=Run)
+        message = f"{run.error}\nShared with the run for event {run.event}."
+        error = AttemptFailed(message) if run.delay is None else RetryLater(run.delay, message)
+        self.fail(attempt.claim, attempt.line, error, attempt.call.handler.attempts)
+
+    def _prepare(
+        self, claim: Claim, handler: Handler, event: Event, line: dict[str, Any]
+    ) -> Attempt | None:
+        call = Call(handler, event, [] if handler.built_in else self._routes.arounds)
+        attempt = Attempt(claim, call, line)
+        if not (handler.key or handler.latest or handler.concurrency or handler.rate):
+            return attempt
+        if handler.latest and not handler.fetch:
+            api = self._project.apis[claim.source]
+            entity: Entity | None = api.entity(event)
+            call.fetch = api.fetch
+        else:
+            entity = entity_of(handler, event)
+        gates = _gates(handler, entity)
+        if not gates:
+            return attempt
+        version, key = (repr(entity.version), storable(entity.key)) if entity else ("0", None)
+        timing = (handler.debounce, handler.max_wait)
+        self.entering[len(self.operations)] = attempt
+        self.operations.append(
+            Enter(claim.job, claim.token, handler.name, gates, version, key, *timing)
+        )
+        return None
+
+    def _route_anew(self, claim: Claim, matched: list[Handler]) -> None:
+        names = [handler.name for handler in matched if claim.only in ("", handler.name)]
+        self.operations.append(Split(claim.job, claim.token, names))
+        self.operations.append(Settle(claim.job, claim.token, "done"))
+
+    def _without_handler(self, claim: Claim, line: dict[str, Any]) -> None:
+        if claim.handler is None:
+            self.operations.append(Settle(claim.job, claim.token, "unhandled"))
+            del line["handler"], line["attempt"]
+            self.lines.append(line | {"event": "unhandled"})
+        elif claim.replaced:
+            history = history_line(time.time(), 0, 0, "replaced")
+            self.operations.append(Settle(claim.job, claim.token, "done", line=history))
+            self.lines.append(line | {"outcome": "replaced"})
+        else:
+            error = AttemptFailed(
+                f"no handler named {claim.handler!r} takes this event any more\n"
+                "If it was renamed, give it name= with the old name, or replay the event."
+            )
+            self.fail(claim, line, error, _ATTEMPTS_WITHOUT_HANDLER)
+
+
+def _gates(handler: Handler, entity: Entity | None) -> list[Gate]:
+    """Always in this order, so that no two jobs wait for each other, and the rate counts starts."""
+    gates = []
+    if entity:
+        scope = (handler.name, handler.source if handler.latest else "", entity.key)
+        digest = hashlib.sha256(ascii(scope).encode()).hexdigest()[:32]
+        gates.append(Gate(digest, "latest" if handler.latest else "key", 1))
+    if handler.concurrency:
+        gates.append(Gate(f"concurrency:{handler.name}", "limit", handler.concurrency))
+    if handler.rate:
+        starts, seconds = handler.rate
+        gates.append(Gate(f"rate:{handler.name}", "limit", starts, max(round(seconds * 1e6), 1)))
+    return gates
