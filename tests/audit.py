@@ -15,7 +15,7 @@ WORST_FIRST = ["dead", "retrying", "queued", "unhandled", "done"]
 
 
 def audit(redis):
-    names = [name.decode() for name in redis.keys()]
+    names = [name.decode() for name in redis.keys("*")]
 
     def each(command, of, *arguments):
         pipeline = redis.pipeline(transaction=False)

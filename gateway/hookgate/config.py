@@ -147,6 +147,10 @@ class Config(Table, frozen=True, dict=True):
         return self.dev_directory / "redis-url"
 
     @property
+    def dev_ingress_file(self) -> Path:
+        return self.dev_directory / "ingress-url"
+
+    @property
     def redis_url(self) -> str:
         if url := os.environ.get("REDIS_URL", "").strip():
             return url

@@ -1,8 +1,20 @@
-"""Starting more of our own processes."""
+"""Starting our own processes."""
 
+import socket
 import sys
+
+from hookgate.errors import ConfigError
 
 
 def python_module(module: str, *arguments: str) -> list[str]:
     # -P: a file in the working directory must not stand in for a library of the same name.
     return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def require_free(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None

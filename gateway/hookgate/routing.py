@@ -113,7 +113,7 @@ class Router:
             raise ConfigError(
                 f"no option {unknown}=; there are {', '.join(Options.__annotations__)}"
             )
-        settings = {name: value for name, value in (options | more).items() if value is not None}
+        settings: dict[str, Any] = {k: v for k, v in (options | more).items() if v is not None}
         _check_ranges(settings)
 
         def add(function: F) -> F:
@@ -126,7 +126,7 @@ class Router:
                 matches=matcher(patterns or ["*"]),
                 function=function,
                 is_async=is_async,
-                **({"name": _name(function)} | settings),
+                **{"name": _name(function), **settings},
             )
             self._handlers.append(handler)
             return function

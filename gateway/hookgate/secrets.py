@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote
 
-from hookgate.config import Config, Names, read_text
+from hookgate.config import Config, Destination, Names, Source, read_text
 from hookgate.errors import ConfigError
 
 _SHORTEST_REDACTED = 6  # hiding a shorter value would garble ordinary words
@@ -15,9 +15,9 @@ _known: set[str] = set()
 
 def read_secrets(config: Config, owner: str, env: Names | None, file: Names | None) -> list[str]:
     """The values of these variables and files, none of them blank. `owner` is for messages."""
-    found = [(f"the variable {name}", os.environ.get(name)) for name in _listed(env)]
+    found = [(f"the variable {name}", os.environ.get(name)) for name in listed(env)]
     try:
-        found += [(f"the file {n}", read_text(config.directory / n)) for n in _listed(file)]
+        found += [(f"the file {n}", read_text(config.directory / n)) for n in listed(file)]
     except ConfigError as error:
         raise ConfigError(f"{owner}: {error}") from None
     if not found:
@@ -43,7 +43,8 @@ def conceal(secret: str) -> str:
 
 def conceal_configured(config: Config) -> None:
     """Hide every configured secret that this process can see, whether or not it uses it."""
-    for table in (*config.sources.values(), *config.destinations.values()):
+    tables: list[Source | Destination] = [*config.sources.values(), *config.destinations.values()]
+    for table in tables:
         with suppress(ConfigError):
             read_secrets(config, "", table.secret_env, table.secret_file)
     for source in config.sources.values():
@@ -61,5 +62,5 @@ def redact(text: str) -> str:
     return text
 
 
-def _listed(names: Names | None) -> list[str]:
+def listed(names: Names | None) -> list[str]:
     return [names] if isinstance(names, str) else names or []

@@ -1,6 +1,5 @@
 """What to do with a job that was just claimed: which handler, and which gates come first."""
 
-import hashlib
 import time
 from typing import Any
 
@@ -10,9 +9,9 @@ from hookgate.calling import Call, entity_of
 from hookgate.errors import AttemptFailed, RetryLater, StoreError
 from hookgate.event import Event
 from hookgate.latest import Entity
+from hookgate.names import digest, storable
 from hookgate.routing import Handler
 from hookgate.store.jobs import Claim, Jobs
-from hookgate.store.keys import storable
 from hookgate.store.operations import Enter, Gate, Operation, Run, Settle, Split, history_line
 from hookgate_workers.attempts import Attempt, hand_back, settlement
 from hookgate_workers.project import Project
@@ -36,7 +35,8 @@ class Planner:
         """An attempt that may start now, unless the job first needs an answer or needs no run."""
         matched = self._routes.match(claim.source, claim.type)
         if claim.handler == "":
-            return self._route_anew(claim, matched)
+            self._route_anew(claim, matched)
+            return None
         if claim.handler is not None:
             matched = [handler for handler in matched if handler.name == claim.handler]
         elif len(matched) > 1:
@@ -53,9 +53,9 @@ class Planner:
         try:
             event = self._jobs.event(claim)
             line["request_id"] = event.headers.get("x-request-id", "")[:128]
-            if not matched:
-                return self._without_handler(claim, line)
-            return self._prepare(claim, matched[0], event, line)
+            if matched:
+                return self._prepare(claim, matched[0], event, line)
+            self._without_handler(claim, line)
         except StoreError:
             self.operations.append(hand_back(claim))
         except BaseException as error:  # key= is the user's code
@@ -70,7 +70,7 @@ class Planner:
         self.lines.append(line)
 
     def share_failure(self, attempt: Attempt, recorded: bytes) -> None:
-        """Another event's run of this entity, begun since, failed: a second would only repeat it."""
+        """A newer run of this entity, for another event, failed: ours would only repeat it."""
         run = msgspec.json.decode(recorded, type=Run)
         message = f"{run.error}\nShared with the run for event {run.event}."
         error = AttemptFailed(message) if run.delay is None else RetryLater(run.delay, message)
@@ -127,8 +127,7 @@ def _gates(handler: Handler, entity: Entity | None) -> list[Gate]:
     gates = []
     if entity:
         scope = (handler.name, handler.source if handler.latest else "", entity.key)
-        digest = hashlib.sha256(ascii(scope).encode()).hexdigest()[:32]
-        gates.append(Gate(digest, "latest" if handler.latest else "key", 1))
+        gates.append(Gate(digest(ascii(scope)), "latest" if handler.latest else "key", 1))
     if handler.concurrency:
         gates.append(Gate(f"concurrency:{handler.name}", "limit", handler.concurrency))
     if handler.rate:

@@ -8,7 +8,7 @@ import click
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-class Moment(click.ParamType):
+class Moment(click.ParamType[datetime]):
     """A time ago, such as 2h, or a date and time, in UTC unless it says otherwise."""
 
     name = "time"

@@ -1,13 +1,12 @@
 """Starting the ingress under uvicorn."""
 
-import socket
-
 import uvicorn
 
 from hookgate.config import Config
-from hookgate.errors import ConfigError, StoreError
+from hookgate.errors import StoreError
 from hookgate.ingress.endpoint import LONGEST_WAIT
 from hookgate.logs import log
+from hookgate.processes import require_free
 from hookgate.sources import receiver_of
 from hookgate.store import Store
 
@@ -40,12 +39,3 @@ def serve(config: Config, host: str, port: int, processes: int) -> None:
         timeout_keep_alive=75,  # longer than proxies keep theirs, or a request meets a close
         timeout_graceful_shutdown=LONGEST_WAIT + 1,
     )
-
-
-def require_free(host: str, port: int) -> None:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from hookgate.errors import ConfigError, Refused
+from hookgate.names import storable
 from hookgate.senders.batches import split_within_bounds
 from hookgate.senders.bodies import Reader
 from hookgate.senders.keys import TOKEN, Key, Parts, hash_of
@@ -14,7 +15,6 @@ from hookgate.senders.schemes import Scheme, parse_time
 from hookgate.senders.sender import Sender
 from hookgate.senders.urls import PublicUrl
 
-_LONGEST_NAME = 255  # IDs and types go into keys, logs and headers
 _PRIVATE_HEADER = re.compile(
     r"auth|cookie|token|signature|hmac|secret|passw|credential|api-?key|access-key|jwt|oidc"
     r"|^x-(original|forwarded)-ur[il]$"  # a query may hold a token
@@ -157,20 +157,11 @@ class Receiver:
         id = self.sender.id.find(headers, data, body)
         type = self.sender.type.find(headers, data, body)
         return Delivery(
-            _storable(id) if id else hash_of(*signed),
-            _storable(type) if type else "unknown",
+            storable(id) if id else hash_of(*signed),
+            storable(type) if type else "unknown",
             body,
             id is not None and type is not None and isinstance(data, self._readable),
         )
-
-
-def _storable(name: str) -> str:
-    """Valid UTF-8 of bounded length, still different for different names."""
-    if not name.isascii():
-        name = name.encode(errors="backslashreplace").decode()
-    if len(name) > _LONGEST_NAME:
-        name = f"{name[: _LONGEST_NAME - 33]}~{hash_of(name.encode())}"
-    return name
 
 
 def _renamed(request: Request, usual: str, other: str) -> Request:

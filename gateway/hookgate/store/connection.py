@@ -65,10 +65,12 @@ def _through_sentinel(url: str) -> Redis:
     for_sentinels |= {"password": options.pop("sentinel_password", None), "socket_timeout": 1}
     for_sentinels.pop("sentinel_password", None)
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = Sentinel(  # type: ignore[no-untyped-call]
-        [(a.hostname, a.port or 26379) for a in addresses], sentinel_kwargs=for_sentinels, **options
+    sentinel = Sentinel(
+        [(a.hostname or "", a.port or 26379) for a in addresses],
+        sentinel_kwargs=for_sentinels,
+        **options,
     )
-    primary: Redis = sentinel.master_for(service)  # type: ignore[no-untyped-call]
+    primary: Redis = sentinel.master_for(service)
     return primary
 
 
@@ -96,7 +98,7 @@ def one_connection(redis: Redis) -> Iterator[Connection]:
         try:
             yield connection
         except BaseException:
-            connection.disconnect()
+            connection.disconnect()  # type: ignore[no-untyped-call]
             raise
         finally:
             redis.connection_pool.release(connection)

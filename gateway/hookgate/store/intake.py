@@ -13,6 +13,7 @@ from redis.connection import Connection
 from redis.exceptions import NoScriptError
 
 from hookgate.errors import StoreError
+from hookgate.names import storable
 from hookgate.senders.messages import Delivery
 from hookgate.store import keys
 from hookgate.store.connection import ask, one_connection
@@ -59,7 +60,7 @@ class Intake:
     ) -> Entry:
         """A `filtered` delivery is not stored: it only uses up its signature."""
         payload = b"" if filtered else pack(headers, delivery.body)
-        id, type = keys.storable(delivery.id), keys.storable(delivery.type)
+        id, type = storable(delivery.id), storable(delivery.type)
         fields = (
             keys.event_job(source, id),
             source,

@@ -113,7 +113,7 @@ class Jobs:
 
     def wakeups(self) -> Iterator[None]:
         """Yields whenever a queue may have stopped being empty, until the connection fails."""
-        with redis_errors(self._redis), self._redis.pubsub() as channel:  # type: ignore[no-untyped-call]
+        with redis_errors(self._redis), self._redis.pubsub() as channel:
             channel.subscribe(keys.WAKE)
             while True:
                 if channel.get_message(timeout=10):

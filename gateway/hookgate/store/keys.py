@@ -3,7 +3,7 @@
 The Lua scripts get each of these as a constant. Times are microseconds on Redis's clock.
 """
 
-import hashlib
+from hookgate.names import digest, storable
 
 # RQ's own keys. All but the first three are followed by a source's name.
 JOB = "rq:job:"  # hash: an event and its first handler's job, or another handler's job
@@ -52,19 +52,6 @@ NOTE = "hookgate:note:"  # + name: JSON
 LOCK = "hookgate:lock:"  # + name
 
 
-def storable(text: str, limit: int = 255) -> str:
-    """A sender's ID or type as valid UTF-8 of bounded length. Different texts stay different."""
-    if not text.isascii():
-        text = text.encode(errors="backslashreplace").decode()
-    if len(text) > limit:
-        return f"{text[: limit - 33]}~{_digest(text)}"
-    return text
-
-
 def event_job(source: str, delivery_id: str) -> str:
     """An event's RQ job ID. A digest, since RQ allows few characters."""
-    return f"{source}-{_digest(storable(delivery_id))}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return f"{source}-{digest(storable(delivery_id))}"

@@ -45,7 +45,7 @@ class Tally:
         """Set aside what has been counted, for `flush`."""
         if not (self._counts or self._timings):
             return
-        timings = {}
+        timings: dict[str, float] = {}
         for (source, name), (*buckets, seconds) in self._timings.items():
             timings |= {f"{source}:{name}:{n}": hits for n, hits in enumerate(buckets) if hits}
             timings[f"{source}:{name}:sum"] = round(seconds * 1e6)

@@ -64,8 +64,10 @@ class Upkeep:
         with redis_errors(self._redis):
             for source in set(self.stored_sources()) - set(served):
                 pipeline = self._redis.pipeline(transaction=False)
-                pipeline.llen(keys.QUEUE + source).llen(keys.SUSPECTS + source)
-                pipeline.zcard(keys.SCHEDULED + source).zcard(keys.DEFERRED + source)
+                for prefix in (keys.QUEUE, keys.SUSPECTS):
+                    pipeline.llen(prefix + source)
+                for prefix in (keys.SCHEDULED, keys.DEFERRED):
+                    pipeline.zcard(prefix + source)
                 counts[source] = sum(pipeline.execute())
         return {source: count for source, count in counts.items() if count}
 

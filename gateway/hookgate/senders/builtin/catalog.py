@@ -40,7 +40,11 @@ _ALL = (
         ),
         Body("id"),
         remember=31 * DAY,  # its CLI can resend for 30
-        sample={"object": "event", "livemode": False, "data": {"object": {"id": "obj_1"}}},
+        sample={
+            "object": "event",
+            "livemode": False,
+            "data": {"object": {"id": "obj_1", "amount_paid": 4200, "currency": "usd"}},
+        },
     ),
     SLACK,
     Sender(

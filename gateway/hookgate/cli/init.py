@@ -1,0 +1,94 @@
+"""`hookgate init` and `hookgate secret`."""
+
+import io
+import secrets
+from importlib.resources import files
+from pathlib import Path
+
+import click
+from dotenv import dotenv_values
+
+from hookgate.config import Config, Names, config_path, load_config, read_text
+from hookgate.errors import HookgateError
+from hookgate.secrets import listed
+from hookgate.senders import SENDERS, SenderOptions, sender_for
+from hookgate.sources import sender_of
+
+_STARTER = files("hookgate") / "starter"
+
+
+@click.command()
+def init() -> None:
+    """Write hookgate.toml, example handlers, a Procfile and a .env with fresh secrets.
+
+    Nothing that exists is overwritten. Run it again after adding a source, to get its secret.
+    """
+    try:
+        _write_project(config_path())
+    except OSError as error:
+        raise HookgateError(f"cannot write {error.filename}: {error.strerror}") from None
+    click.echo("Next: hookgate dev")
+
+
+@click.command()
+@click.argument("sender", default="standard")
+def secret(sender: str) -> None:
+    """Print a fresh secret for a destination, or for a source of this SENDER."""
+    described = SENDERS.get(sender) or sender_for(SenderOptions(sender=sender))
+    to_verify, to_sign = described.make_secret()
+    click.echo(to_sign if to_sign == to_verify else f"public: {to_verify}\nprivate: {to_sign}")
+
+
+def _write_project(path: Path) -> None:
+    root, text = path.parent, (_STARTER / "hookgate.toml").read_text()
+    if not path.exists():
+        package = "handlers"
+        if (root / package).exists() or (root / f"{package}.py").exists():
+            package = "webhook_handlers"  # the project's own `handlers` is something else
+        for name in ("__init__.py", "deploys.py", "payments.py"):
+            code = (_STARTER / f"{name}.txt").read_text()
+            _create(root, f"{package}/{name}", code.replace("from handlers ", f"from {package} "))
+        _create(root, path.name, text.replace('"handlers:', f'"{package}:'))
+    procfile = (_STARTER / "Procfile").read_text()
+    if not _create(root, "Procfile", procfile) and "hookgate" not in read_text(root / "Procfile"):
+        click.echo(f"Procfile is unchanged. hookgate's processes are:\n{procfile}", nl=False)
+    # Before any secret is written.
+    ignored = _read(root / ".gitignore").split()
+    unwanted = (".env", ".hookgate/", "__pycache__/", "ledger.sqlite3")
+    _append(root / ".gitignore", {name: name for name in unwanted if name not in ignored})
+    present = dotenv_values(stream=io.StringIO(_read(root / ".env")), interpolate=False)
+    fresh = _fresh_secrets(load_config(path))
+    (root / ".env").touch(mode=0o600)
+    _append(root / ".env", {n: f"{n}={value}" for n, value in fresh.items() if n not in present})
+
+
+def _fresh_secrets(config: Config) -> dict[str, str]:
+    """The signing half of a key pair, so that `hookgate send` works until the real one is set."""
+    makers = [(source.secret_env, sender_of(config, n)) for n, source in config.sources.items()]
+    makers += [(to.secret_env, SENDERS[to.signature]) for to in config.destinations.values()]
+    fresh = {name: sender.make_secret()[1] for names, sender in makers for name in listed(names)}
+    tokens: Names = [s.verify_token_env for s in config.sources.values() if s.verify_token_env]
+    return fresh | {n: secrets.token_urlsafe(24) for n in (*tokens, "HOOKGATE_CONSOLE_PASSWORD")}
+
+
+def _create(root: Path, name: str, text: str) -> bool:
+    if (root / name).exists():
+        return False
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_text(text)
+    click.echo(f"Wrote {name}")
+    return True
+
+
+def _read(path: Path) -> str:
+    return read_text(path) if path.exists() else ""
+
+
+def _append(path: Path, lines: dict[str, str]) -> None:
+    """The keys say what was added, and hold no secret."""
+    if lines:
+        before = _read(path)
+        with path.open("a") as file:
+            file.write("\n" if before and not before.endswith("\n") else "")
+            file.writelines(f"{line}\n" for line in lines.values())
+        click.echo(f"Added to {path.name}: {', '.join(lines)}")

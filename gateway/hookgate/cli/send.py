@@ -1,0 +1,86 @@
+"""`hookgate send`."""
+
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from hookgate.cli.serve import default_port
+from hookgate.config import Config, load_config
+from hookgate.errors import BodyError, HookgateError
+from hookgate.logs import printable
+from hookgate.payloads import parse_json
+
+
+@click.command()
+@click.argument("source")
+@click.argument("type")
+@click.option("--data", help="JSON, @FILE, or - for standard input.  [default: a small sample]")
+@click.option("--raw", is_flag=True, help="Send the data's bytes as they are, JSON or not.")
+@click.option("--id", help="The delivery's ID.  [default: the one in the data, or a fresh one]")
+@click.option("--url", help="The ingress, or the source's whole URL.  [default: the local one]")
+def send(
+    source: str, type: str, data: str | None, raw: bool, id: str | None, url: str | None
+) -> None:
+    """Sign and post a delivery of this TYPE, as the SOURCE's sender would."""
+    content: object = None if data is None else _read(data)
+    if isinstance(content, bytes) and not raw:
+        try:
+            content = parse_json(content)
+        except BodyError as error:
+            cause = str(error).partition(";")[0].removeprefix("the body ")
+            raise HookgateError(f"--data {cause}; for a file write @FILE, or add --raw") from None
+    click.echo(post(load_config(), source, type, content, id, url))
+
+
+def post(
+    config: Config,
+    source: str,
+    type: str,
+    data: object = None,
+    id: str | None = None,
+    url: str | None = None,
+) -> str:
+    """What was sent, and the reply. Raises unless that was a 2xx."""
+    import httpx  # `hookgate --help` loads every command
+
+    from hookgate import senders, sources
+
+    sender, secret = sources.sender_of(config, source), sources.secrets_of(config, source)[0]
+    request = senders.sign(sender, secret, type, data, id=id, url=config.source_url(source))
+    deliveries, _ = sources.receiver_of(config, source).receive(request, time.time())
+    headers = {name: value.encode("latin-1", "replace") for name, value in request.headers.items()}
+    try:
+        parts = urlsplit(url or _local_url(config))
+        path = parts.path if parts.path.strip("/") else f"/hooks/{source}"
+        target = parts._replace(path=path, query=request.query or parts.query).geturl()
+        remote = parts.hostname not in ("127.0.0.1", "localhost")  # only then through a proxy
+        reply = httpx.post(
+            target, content=request.body, headers=headers, timeout=35, trust_env=remote
+        )
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        hint = "check --url" if url else "start `hookgate dev` or `hookgate serve`, or give --url"
+        raise HookgateError(f"cannot reach the ingress: {error}; {hint}") from None
+    sent = ", ".join(f"{source} {delivery.type} {delivery.id}" for delivery in deliveries[:3])
+    summary = f"{reply.status_code} {reply.text[:500].strip() or reply.reason_phrase}: {sent}"
+    if not reply.is_success:
+        raise HookgateError(printable(summary))
+    return printable(summary)
+
+
+def _local_url(config: Config) -> str:
+    if config.dev_ingress_file.exists():
+        return config.dev_ingress_file.read_text()
+    return f"http://127.0.0.1:{default_port()}"
+
+
+def _read(data: str) -> bytes:
+    if data in ("-", "@-"):
+        return click.get_binary_stream("stdin").read()
+    if not data.startswith("@"):
+        return data.encode(errors="surrogateescape")
+    try:
+        return Path(data[1:]).expanduser().read_bytes()
+    except OSError as error:
+        raise HookgateError(f"cannot read {data[1:]}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""`hookgate dev`: everything at once, on one machine."""
