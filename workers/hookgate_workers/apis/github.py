@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 import httpx
+import msgspec
 
 from hookgate.config import Config
 from hookgate.errors import AttemptFailed, RetryLater
@@ -28,6 +29,24 @@ WHOLE_SECOND = 0.001
 SECOND_SETTLES = 2
 
 
+class Doubt(msgspec.Struct):
+    """The last fetch of an entity, if it was too soon to be sure of."""
+
+    event_id: str = ""
+    fetched_at: float = 0
+    sure_at: float = 0
+    updated_at: float | None = None
+
+    def holds_up(self, event: Event, subject: Subject, lag: float) -> bool:
+        """Whether this doubt alone kept that fetch from settling another event."""
+        return (
+            event.id != self.event_id
+            and 0 < self.fetched_at - event.received_at.timestamp() < lag
+            and subject.updated_at == self.updated_at
+            and (subject.is_ref or not subject.deleted)
+        )
+
+
 class GitHubApi:
     def __init__(self, config: Config, source_name: str, store: Store) -> None:
         self.client = GitHubClient(config, source_name, store)
@@ -44,13 +63,11 @@ class GitHubApi:
 
     def fetch(self, event: Event) -> Fetched:
         subject, started = subject_of(event), time.time()
-        received = event.received_at.timestamp()
-        note = f"last-fetch:{event.source}:{subject.key}"
-        last = self._notes.get(note) or {"at": 0, "sure_at": 0, "updated_at": None}
-        early = started < received + self._lag
-        if early and received < last["at"] and started < last["sure_at"] and _needs(subject, last):
+        note = f"doubt:{event.source}:{subject.key}"
+        last = Doubt(**self._notes.get(note) or {})
+        if started < last.sure_at and last.holds_up(event, subject, self._lag):
             # It waits with the rest of its burst for one fetch that is sure to settle them all.
-            raise RetryLater(last["sure_at"] - started, "waiting to confirm GitHub's state")
+            raise RetryLater(last.sure_at - started, "waiting to confirm GitHub's state")
 
         current = self._read(event, subject)
         if current is None and not subject.is_ref:
@@ -61,16 +78,17 @@ class GitHubApi:
 
         if current is None or subject.updated_at is None:
             updated_at, version, sure_at = None, started, started + self._lag
-            sure = not early
+            sure = False  # of the events that came within the lag
         else:
             updated_at = subject.version_of(current)
-            shown_before = last["updated_at"] == updated_at
-            sure_at = last["sure_at"] if shown_before else time.time() + SECOND_SETTLES
+            shown_before = last.updated_at == updated_at
+            sure_at = last.sure_at if shown_before else time.time() + SECOND_SETTLES
             sure = started >= min(sure_at, updated_at + 1 + self._lag)
             version = updated_at + WHOLE_SECOND * sure
         if not sure:
-            last = {"at": started, "sure_at": sure_at, "updated_at": updated_at}
-            self._notes.set(note, last, ttl=2 * self._lag + SECOND_SETTLES)
+            doubt = msgspec.to_builtins(Doubt(event.id, started, sure_at, updated_at))
+            self._notes.set(note, doubt, ttl=2 * self._lag + SECOND_SETTLES)
+            early = started < event.received_at.timestamp() + self._lag
             if standing is Standing.UNCLEAR and early:
                 raise RetryLater(sure_at - started, "GitHub's API may be behind this event")
         return Fetched(current, version)
@@ -111,8 +129,3 @@ class GitHubApi:
         is_draft_release = subject.seen.get("draft") and "tag_name" in subject.seen
         if is_draft_release and not dig(repository, "permissions.push"):
             raise self.client.failure(reply, "a draft release shows only with write access")
-
-
-def _needs(subject: Subject, last: dict[str, Any]) -> bool:
-    """Whether it was only doubt about lag that kept the last fetch from settling this event."""
-    return subject.updated_at == last["updated_at"] and (subject.is_ref or not subject.deleted)

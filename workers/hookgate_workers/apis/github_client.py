@@ -132,13 +132,13 @@ class GitHubClient(Client):
         minted = self.record(self.request("POST", url, AS_APP))
         return minted["token"], epoch(minted["expires_at"]) or 0
 
-    def _private_key(self) -> RSAPrivateKey:
+    def _private_key(self) -> jwt.Key:
         pem = self._secret(self.settings.private_key_env, self.settings.private_key_file)
         with suppress(ValueError, TypeError, UnsupportedAlgorithm):
             # Hosts whose variables hold one line get the key with `\n` for its line ends.
             key = load_pem_private_key(pem.replace("\\n", "\n").encode(), None)
             if isinstance(key, RSAPrivateKey):
-                return key
+                return jwt.Key.load(key, "RS256")
         raise ConfigError(
             f"{self.table}: the private key is not an RSA key in PEM form; "
             "use the whole .pem file from the App's settings"

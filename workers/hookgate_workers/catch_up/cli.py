@@ -5,8 +5,8 @@ from datetime import datetime
 
 import click
 import msgspec
-from hookgate.cli.options import Moment
 
+from hookgate.cli.options import Moment
 from hookgate.config import load_config
 from hookgate.logs import printable
 from hookgate.secrets import redact

@@ -51,7 +51,7 @@ def catch_up(
         if dry_run:
             _work(feed, Run(store, report, feed.target), start)
             return report
-        give_up = time.monotonic() + LOCK_TTL + 2
+        give_up = time.monotonic() + 1.5 * LOCK_TTL
         while time.monotonic() < give_up:
             with _lock(store, source_name) as lost:
                 if lost:
