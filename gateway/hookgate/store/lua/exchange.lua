@@ -52,7 +52,10 @@ local function enter(job, entry)
     end
     local failed, f = last_run(gates[1], 'failed'), call('HMGET', job.key, 'tried', 'since')
     local fresh = math.max(tonumber(f[1]) or 0, tonumber(f[2]) or 0, tonumber(job.received))
-    if failed and tonumber(failed.began) > fresh then return 'shared', cjson.encode(failed) end
+    -- Not a deletion, whose version is 1e18: the 404 that stops other events is what it expects.
+    if failed and tonumber(failed.began) > fresh and tonumber(entry.version) < 1e18 then
+      return 'shared', cjson.encode(failed)
+    end
     if entry.debounce then quiet = debounce_until(job, gates[1], entry) end
   end
   for _, gate in ipairs(gates) do
