@@ -41,6 +41,11 @@ def conceal(secret: str) -> str:
     return secret
 
 
+def forget(secret: str) -> None:
+    """For a token that has expired, so that `redact` does not slow down as tokens pile up."""
+    _known.discard(secret)
+
+
 def conceal_configured(config: Config) -> None:
     """Hide every configured secret that this process can see, whether or not it uses it."""
     tables: list[Source | Destination] = [*config.sources.values(), *config.destinations.values()]

@@ -163,6 +163,15 @@ def test_a_token_is_replaced_when_revoked_or_about_to_expire(connect, github, ap
     assert len(mints(github)) == 3
 
 
+def test_expired_tokens_do_not_pile_up(connect, github, app_pem):
+    api = connect(github, **APP)
+    github.token_life = -3600
+    for _ in range(3):
+        api.fetch(from_installation(9))
+    minted = sorted(github.tokens - {TOKEN})
+    assert [redact(token) for token in minted] == [*minted[:2], "[secret]"]
+
+
 def test_one_installations_limit_does_not_hold_up_another(connect, github, app_pem):
     api = connect(github, **APP)
     api.fetch(from_installation(5))

@@ -1,5 +1,6 @@
 """Requests to GitHub, with a token or as an App."""
 
+import heapq
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from hookgate.config import Config
 from hookgate.errors import ConfigError
-from hookgate.secrets import conceal
+from hookgate.secrets import conceal, forget
 from hookgate.store import Store
 from hookgate_workers.apis.cache import Cache
 from hookgate_workers.apis.client import Client, ErrorReply, error_field, header_seconds
@@ -52,6 +53,7 @@ class GitHubClient(Client):
         self._tokens = Cache[tuple[str, float]](CACHED_TOKENS)
         self._installations = Cache[str](CACHED_TOKENS)
         self._minting = threading.RLock()
+        self._concealed: list[tuple[float, str]] = []  # a heap, by expiry
 
     def get(self, path: str, owner: str) -> httpx.Response:
         """A conditional GET, whose 304 costs no quota. The caller sees that as a 200."""
@@ -116,6 +118,9 @@ class GitHubClient(Client):
                 return token
             token, expires = self._sign() if holder == AS_APP else self._mint(holder)
             self._tokens.put(holder, (conceal(token), expires))
+            while self._concealed and self._concealed[0][0] < time.time() - RENEW_BEFORE:
+                forget(heapq.heappop(self._concealed)[1])
+            heapq.heappush(self._concealed, (expires, token))
             return token
 
     def _fresh_token(self, holder: str) -> str | None:
