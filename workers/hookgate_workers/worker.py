@@ -86,6 +86,7 @@ class HookgateWorker(Worker):
         if self._chores:
             self._chores.stop.set()
         self._dispatcher.stop(STOP_WITHIN)
+        log.info("stopping", within=STOP_WITHIN)
 
     def request_force_stop(self, signum: int, frame: FrameType | None) -> None:
         # A signal to the whole process group comes twice: the supervisor passes it on too.

@@ -1,5 +1,6 @@
 """`hookgate send`."""
 
+import sys
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -50,7 +51,7 @@ def post(
     sender, secret = sources.sender_of(config, source), sources.secrets_of(config, source)[0]
     request = senders.sign(sender, secret, type, data, id=id, url=config.source_url(source))
     deliveries, _ = sources.receiver_of(config, source).receive(request, time.time())
-    headers = {name: value.encode("latin-1", "replace") for name, value in request.headers.items()}
+    headers = {name.encode(): value.encode("latin-1") for name, value in request.headers.items()}
     try:
         parts = urlsplit(url or _local_url(config))
         path = parts.path if parts.path.strip("/") else f"/hooks/{source}"
@@ -77,7 +78,7 @@ def _local_url(config: Config) -> str:
 
 def _read(data: str) -> bytes:
     if data in ("-", "@-"):
-        return click.get_binary_stream("stdin").read()
+        return sys.stdin.buffer.read()
     if not data.startswith("@"):
         return data.encode(errors="surrogateescape")
     try:

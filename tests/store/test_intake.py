@@ -1,0 +1,56 @@
+"""accept.lua's results, and the stored format."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from hookgate.errors import StoreError
+from hookgate.names import storable
+from hookgate.senders import Delivery
+from hookgate.store import keys
+
+ANY_TEXT = st.text(st.characters(), min_size=1, max_size=300)
+
+
+def test_the_format_is_stamped(project, redis_server):
+    project.put("github", "push", 1)
+    assert redis_server.client.get("hookgate:format") == "1"
+
+
+def test_an_id_counts_once_for_each_source_also_within_a_batch(project):
+    assert project.put("github", "push", 1, 1, 2**63, 2**63 + 1) == [
+        *("stored", "duplicate", "stored", "stored")
+    ]
+    assert project.put("shop", "push", 1) == ["stored"]
+
+
+def test_one_bad_item_spoils_no_other_and_records_no_id(project, redis_server):
+    redis_server.client.set(keys.QUEUE + "shop", "not a list")
+    intake = project.store.intake
+    sources = ("github", "shop", "app")
+    entries = [intake.entry(source, Delivery("1", "t", b"{}"), {}, 600) for source in sources]
+    assert [result[:6] for result in intake.write(entries)] == ["stored", "error ", "stored"]
+    with pytest.raises(StoreError, match="WRONGTYPE"):
+        project.put("shop", "t", 1)
+    redis_server.client.delete(keys.QUEUE + "shop")
+    assert intake.write(entries) == ["stored"] * 3  # as when a reply was lost
+    assert [redis_server.client.llen(keys.QUEUE + source) for source in sources] == [1, 1, 1]
+
+
+def test_a_source_with_endless_types_has_a_bounded_number_of_indexes(project, redis_server):
+    deliveries = [Delivery(str(n), f"type-{n}", b"{}") for n in range(600)]
+    project.store.accept("github", deliveries, {}, remember=600)
+    project.drain()
+    assert len(redis_server.client.keys(keys.INDEX + "*")) == 501
+    assert project.event("github", 599).type == "type-599"
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(id=ANY_TEXT, type=ANY_TEXT, body=st.binary(max_size=2000))
+def test_any_id_type_and_body_come_back(project, redis_server, id, type, body):
+    redis_server.client.flushall()
+    project.put("github", type, id, data=body)
+    event = project.event("github", id)
+    assert (event.id, event.type) == (storable(id), storable(type))
+    assert project.event("github", event.id) == event
+    assert project.store.events.payload(event.job)[1] == body

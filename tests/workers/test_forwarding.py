@@ -1,0 +1,191 @@
+"""Destinations and `publish`."""
+
+import json
+import threading
+import time
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from hookgate import HookgateError, publish
+from tests.harness import SECRET, Project, free_port, wait_for
+
+OTHER_SECRET = "whsec_YW5vdGhlci1zZWNyZXQtb2YtMzItYnl0ZXMtbG9uZyE="
+
+
+class Service(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        self.body = self.rfile.read(int(self.headers["content-length"]))
+        seen = {"at": time.time(), "port": self.client_address[1], "path": self.path}
+        self.server.seen.append(seen | {"headers": dict(self.headers), "body": self.body})
+        status, headers, body = self.server.answer(self)
+        self.send_response(status)
+        for name, value in ({"content-length": len(body)} | headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def service():
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+        def handle_error(self, *_):
+            pass  # the worker hangs up on purpose
+
+    with Server(("127.0.0.1", 0), Service) as server:
+        server.seen, server.answer = [], lambda request: (200, {}, b"thanks")
+        server.url, server.released = f"http://127.0.0.1:{server.server_port}", threading.Event()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.released.set()
+        server.shutdown()
+
+
+def destination(url, name="billing", more='secret_env = "SECRET"'):
+    events = 'events = { github = ["push"], app = ["order.*"] }'
+    return f'[destinations.{name}]\nurl = "{url}"\n{events}\n{more}\n'
+
+
+def details(project, id):
+    return [attempt.detail for attempt in project.event("github", id).handlers[0].attempts]
+
+
+def test_bytes_go_onward_intact_signed_with_each_secret_on_one_connection(project, service):
+    project.set_env(OTHER=OTHER_SECRET)
+    project.configure(destination(service.url, more='secret_env = ["SECRET", "OTHER"]'))
+    body, content_type = b'{ "a" :"\\u2028\\/", "n":1.10 }\n', "application/vnd.x+json; v=1"
+    project.worker()
+    project.put("github", "star", "other")
+    for id in range(3):
+        project.put("github", "push.é\r\n", id, data=body, headers={"content-type": content_type})
+        project.wait_status("github", id, "done")
+    assert project.event("github", "other").status == "unhandled"
+    assert len({request["port"] for request in service.seen}) < 3
+    headers = {name.lower(): value for name, value in service.seen[0]["headers"].items()}
+    assert (service.seen[0]["body"], headers["content-type"]) == (body, content_type)
+    assert (headers["x-hookgate-source"], headers["x-webhook-event"]) == (
+        "github",
+        "push.%C3%A9%0D%0A",
+    )
+    for secret in (SECRET, OTHER_SECRET):
+        assert Webhook(secret).verify(body, headers)["n"] == 1.1
+    assert details(project, 0) == ["HTTP 200\nthanks"]
+
+
+def test_failures_are_retried_under_one_id_and_recorded(project, service):
+    answers = [
+        lambda: (503, {"retry-after": 1}, b"later"),
+        lambda: (429, {"retry-after": formatdate(time.time() + 2, usegmt=True)}, b""),
+        lambda: (307, {"location": "/elsewhere"}, b""),
+        lambda: (400, {"retry-after": "soon"}, b"x" * 20_000_000),
+        lambda: (service.released.wait(), {}, b""),
+    ]
+    service.answer = lambda request: answers.pop(0)() if answers else (204, {}, b"")
+    options = 'secret_env = "SECRET"\nattempts = 5\ntimeout = 3'
+    project.configure(destination(f"{service.url}/?token=hush", more=options))
+    project.put("github", "push", 1)
+    worker = project.worker()
+    job = project.wait_status("github", 1, "dead").job
+    assert details(project, 1) == [
+        *("HTTP 503\nlater", "HTTP 429", "HTTP 307", "HTTP 400\n" + "x" * 500),
+        "no reply within 3 s",
+    ]
+    first, second, third, *_ = (request["at"] for request in service.seen)
+    assert min(second - first, third - second) >= 0.95
+    project.store.events.replay([job])
+    project.wait_status("github", 1, "done")
+    assert {request["path"] for request in service.seen} == {"/?token=hush"}
+    assert len({request["headers"]["webhook-id"] for request in service.seen}) == 1
+    assert len({request["headers"]["webhook-signature"] for request in service.seen}) > 1
+    assert "hush" not in worker.output
+
+
+def test_a_hung_destination_takes_no_slots_and_is_not_flooded(project, service):
+    service.answer = lambda r: (r.path == "/slow" and service.released.wait(), (200, {}, b""))[1]
+    limited = 'secret_env = "SECRET"\nconcurrency = 3\ntimeout = 100'
+    project.configure(
+        destination(f"{service.url}/slow", "slow", limited) + destination(service.url)
+    )
+    project.handlers("router.on('github')(lambda event: ran(event))")
+    project.worker("--concurrency", 1, "--processes", 2)
+    project.put("github", "push", *range(100))
+
+    def count(path):
+        return sum(request["path"] == path for request in service.seen)
+
+    project.wait_runs(100)
+    wait_for(lambda: count("/") == 100)
+    assert count("/slow") == 3
+    service.released.set()
+    wait_for(lambda: count("/slow") == 100)
+
+
+def test_a_paused_source_does_not_sit_on_a_destinations_places(project, service):
+    service.answer = lambda request: (service.released.wait(), (200, {}, b""))[1]
+    project.configure(destination(service.url, more='secret_env = "SECRET"\nconcurrency = 1'))
+    project.worker()
+    project.put("github", "push", *range(5))
+    wait_for(lambda: project.event("github", 4).handlers[0].waiting)
+    project.store.events.set_paused("github", True)
+    id = publish("order.paid", {})
+    service.released.set()
+    project.wait_status("app", id, "done")
+    assert len(service.seen) == 2
+
+
+@pytest.mark.parametrize("scheme", ["standard", "timestamped"])
+def test_one_hookgate_forwards_to_another_that_was_down(project, start_redis, tmp_path, scheme):
+    port = free_port()
+    options = f'secret_env = "SECRET"\nsignature = "{scheme}"\nattempts = 1000'
+    project.configure(destination(f"http://127.0.0.1:{port}/hooks/first", more=options))
+    project.worker()
+    ids = [publish("order.paid", {"n": n, "type": "other"}) for n in range(30)]
+    project.put("github", "push", *ids, data={"n": "same"})
+    wait_for(lambda: "failed" in project.history("github", ids[-1]))
+    with Project(tmp_path / "second", start_redis().url) as second:
+        second.configure(sources=f'[sources.first]\nsender = "{scheme}"\nsecret_env = "SECRET"')
+        second.handlers("router.on('first')(lambda e: ran(e, type=e.type, n=e.json['n']))")
+        second.serve(port=port)
+        for id in ids:
+            project.wait_status("app", id, "done")
+            project.wait_status("github", id, "done")
+        project.store.events.replay([project.event("app", ids[0]).job], all=True)
+        project.wait_status("app", ids[0], "done")
+        second.drain()
+        assert sorted(run["n"] for run in second.runs(type="order.paid")) == list(range(30))
+        assert len(second.runs(type="push")) == 30
+
+
+def test_a_handler_publishes_once_however_often_it_runs(project):
+    project.handlers("""
+        @router.on("github")
+        def first(event):
+            publish("order.paid", {"total": 2**70}, id=f"paid-{event.id}")
+            assert event.attempt == 2
+
+        router.on("app", "order")(lambda event: ran(event, data=event.json))
+    """)
+    project.put("github", "push", 1)
+    project.worker()
+    project.wait_status("github", 1, "done")
+    project.wait_status("app", "paid-1", "done")
+    assert [run["data"] for run in project.runs()] == [json.loads(f'{{"total": {2**70}}}')]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(("", {}), "needs a type"), (("a", object()), "as JSON"), (("a", bytes(2**25)), "at most")],
+    ids=["type", "data", "size"],
+)
+def test_publish_names_what_is_wrong(arguments, cause):
+    with pytest.raises(HookgateError, match=cause):
+        publish(*arguments)
