@@ -1,0 +1,50 @@
+"""hookgate's benchmarks. Run them on a machine that is doing nothing else.
+
+  [SCENARIO...]   beside its peers: {scenarios}
+
+Naming a single one also prints the CPU time of each process, and Redis's busiest commands.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tests.benchmarks import head_to_head
+from tests.benchmarks.load import BenchmarkFailed
+from tests.benchmarks.measure import settings
+from tests.benchmarks.stacks import STACKS
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__.format(scenarios=" ".join(head_to_head.SCENARIOS)),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME")
+    add("--rounds", type=int, default=3, help="for each median (default: 3)")
+    add("--only", default=",".join(STACKS), help="contenders (default: %(default)s)")
+    add("--chart", type=Path, help="write an SVG chart here")
+    add("--scale", type=float, default=1, help="multiplies every size")
+    add("--quick", action="store_true", help="tiny sizes, one round: shows only that it all works")
+    options = parser.parse_intermixed_args()
+    if options.quick:
+        options.scale, options.rounds = 0.03, 1
+    settings.scale, settings.profile = options.scale, len(options.names) == 1
+
+    def known(names, choices):
+        for name in set(names) - set(choices):
+            parser.error(f"no {name!r}; there are: {' '.join(choices)}")
+        return names
+
+    only = known(options.only.split(","), STACKS)
+    names = known(options.names, head_to_head.SCENARIOS)
+    head_to_head.run(names, options.rounds, only, options.chart)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchmarkFailed as error:
+        sys.exit(f"The benchmark failed: {error}")

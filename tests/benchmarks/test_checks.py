@@ -1,0 +1,27 @@
+"""A benchmark must fail, and not report a figure, when the job was not done."""
+
+import pytest
+
+from hookgate.store import keys
+from tests.benchmarks.load import BenchmarkFailed, Load
+from tests.benchmarks.posts import github
+from tests.benchmarks.stacks import Hookgate
+
+
+def test_a_lost_repeated_or_refused_delivery_fails_the_run(project, redis_server):
+    stack = Hookgate(project, redis_server.client)
+    project.audited = False
+    stack.serve()
+    posts = [github(b"{}") for _ in range(20)]
+    load = stack.deliver(Load(posts, 4))
+    assert sorted(post for post, *_ in load.replies) == sorted(posts)
+
+    with pytest.raises(BenchmarkFailed, match="duplicates"):
+        stack.deliver(Load(posts[:1]))
+    with pytest.raises(BenchmarkFailed, match=r"refused: .401: 1"):
+        stack.deliver(Load([github(b"{}", secret="wrong")]))
+
+    (lost,) = posts[7].ids
+    stack.redis.delete(keys.JOB + keys.event_job("github", lost))
+    with pytest.raises(BenchmarkFailed, match=f"1 got a 2xx but are not stored: {lost}"):
+        stack.check(load, duplicates=True)
