@@ -1,41 +1,65 @@
 """Connecting to Redis, and turning its errors into ours."""
 
 import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from redis import Redis, exceptions
+from redis import ConnectionPool, Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.connection import Connection, SSLConnection, parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel
 
 from hookgate.errors import ConfigError, StoreError
-from hookgate.secrets import redact
+from hookgate.secrets import conceal, redact
+from hookgate.store import sentinel
 
-# redis-py's own retries would outlast a sender's time limit, so callers retry instead.
-_OPTIONS: dict[str, Any] = {
-    "protocol": 2,
-    "socket_timeout": 4,
-    "socket_connect_timeout": 2,
-    "retry": Retry(NoBackoff(), 0),
-}
-_SENTINEL = re.compile(r"(rediss?)\+sentinel://(.*@)?([^/@]+)/([^/?]+)(/\d+)?(\?.*)?")
+_TIMEOUTS = {"socket_timeout": 4, "socket_connect_timeout": 2}
+# A URL that is shared with other programs must not change these. redis-py's own retries would
+# outlast a sender's time limit, so callers retry instead.
+_FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0)}
+_FORMS = (
+    "REDIS_URL must look like redis://[user:password@]host:port[/db], rediss://..., unix:///path, "
+    "or redis+sentinel://[:password@]host:port,host:port/service[/db]. "
+    "In a password, percent-encode any of / ? # @ %"
+)
 
 
 def connect(url: str) -> Redis:
     """A client for `url`. Nothing is sent until it is used."""
     try:
         if "+sentinel://" in url:
-            return _through_sentinel(url)
-        return Redis.from_url(url, **_OPTIONS)
+            url, sentinels, service = sentinel.split_url(url)
+            client = sentinel.primary(sentinels, service, _options(url))
+        else:
+            client = Redis.from_pool(ConnectionPool(**_options(url)))
     except (ValueError, TypeError):
-        raise ConfigError(
-            "REDIS_URL must look like redis://[user:password@]host:port[/db], rediss://..., "
-            "unix:///path, or redis+sentinel://[:password@]host:port,host:port/service[/db]"
-        ) from None
+        raise ConfigError(_FORMS) from None
+    pool = client.connection_pool
+    try:
+        pool.connection_class(**pool.connection_kwargs)  # opens nothing, but reads each option
+    except (TypeError, exceptions.RedisError) as error:
+        cause = redact(str(error).rpartition("keyword argument ")[2])
+        raise ConfigError(f"REDIS_URL has an option that does not fit it: {cause}") from None
+    return client
+
+
+def _options(url: str) -> dict[str, Any]:
+    options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+    parts = urlsplit(url)
+    # redis-py would read the start of a password with one of / ? # as the address.
+    misread = parts.fragment or ("@" in parts.query and "=" not in parts.query.partition("@")[0])
+    if misread or not re.fullmatch(r"/.+" if parts.scheme == "unix" else r"/?\d*/?", parts.path):
+        raise ValueError
+    for name, value in options.items():
+        if name.endswith("password"):
+            conceal(value)
+        elif name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not Path(value).is_file():
+            raise ConfigError(f"REDIS_URL's {name} names no file: {value}")
+    return _TIMEOUTS | options | _FIXED
 
 
 def url_of(redis: Redis) -> str | None:
@@ -53,25 +77,9 @@ def url_of(redis: Redis) -> str | None:
     return f"{scheme}://{login}{host}:{given.get('port', 6379)}?{query}"
 
 
-def _through_sentinel(url: str) -> Redis:
-    parts = _SENTINEL.fullmatch(url)
-    if not parts:
-        raise ValueError(url)
-    scheme, login, hosts, service, db, query = parts.groups("")
-    options = _OPTIONS | parse_url(f"{scheme}://{login}{db}{query}")  # type: ignore[no-untyped-call]
-    if options.pop("connection_class", None):
-        options["ssl"] = True
-    for_sentinels = {k: v for k, v in options.items() if k not in ("db", "username", "password")}
-    for_sentinels |= {"password": options.pop("sentinel_password", None), "socket_timeout": 1}
-    for_sentinels.pop("sentinel_password", None)
-    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = Sentinel(
-        [(a.hostname or "", a.port or 26379) for a in addresses],
-        sentinel_kwargs=for_sentinels,
-        **options,
-    )
-    primary: Redis = sentinel.master_for(service)
-    return primary
+def replicas_to_wait_for(redis: Redis) -> int:
+    pool = redis.connection_pool
+    return pool.promotable if isinstance(pool, sentinel.PrimaryPool) else 1
 
 
 @contextmanager
@@ -85,6 +93,11 @@ def redis_errors(redis: Redis) -> Iterator[None]:
     except exceptions.OutOfMemoryError:
         raise StoreError("Redis is full: raise its maxmemory, or let the workers drain") from None
     except (exceptions.RedisError, OSError) as error:
+        if isinstance(refusal := error.__cause__, ssl.SSLCertVerificationError):
+            raise ConfigError(
+                f"Redis's certificate is not trusted ({refusal.verify_message}). Use the host "
+                "name on it, and for a private CA add ?ssl_ca_certs=/path/ca.pem to REDIS_URL"
+            ) from None
         # The idle connections lead to the same server, which may no longer be the primary.
         redis.connection_pool.disconnect(inuse_connections=False)
         raise StoreError(f"Redis is not available: {redact(str(error))}") from None

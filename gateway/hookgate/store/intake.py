@@ -12,12 +12,11 @@ from redis import Redis
 from redis.connection import Connection
 from redis.exceptions import NoScriptError
 
-from hookgate.errors import StoreError
 from hookgate.names import storable
 from hookgate.senders.messages import Delivery
 from hookgate.store import keys
-from hookgate.store.connection import ask, one_connection
-from hookgate.store.durability import Command, confirmation
+from hookgate.store.connection import ask, one_connection, replicas_to_wait_for
+from hookgate.store.durability import confirm, confirmation
 from hookgate.store.operations import Death
 from hookgate.store.packing import CHUNK, pack
 from hookgate.store.scripts import script, script_arguments
@@ -42,7 +41,7 @@ class Intake:
     def __init__(self, redis: Redis, durability: str) -> None:
         self._redis = redis
         self._durability = durability
-        self._checked: WeakKeyDictionary[Connection, tuple[float, Command | None]]
+        self._checked: WeakKeyDictionary[Connection, tuple[float, str]]
         self._checked = WeakKeyDictionary()
         # A receipt tells a call that we sent twice from a delivery that came twice.
         self._receipts = itertools.count(int.from_bytes(os.urandom(7)))
@@ -83,7 +82,7 @@ class Intake:
     def write(self, entries: Sequence[Entry]) -> list[str]:
         """One batch, confirmed at the configured durability. Returns accept.lua's results."""
         with one_connection(self._redis) as connection:
-            confirm = self._confirmation(connection)
+            wait, replicas = self._confirmation(connection), replicas_to_wait_for(self._redis)
             payloads = [
                 entry.payload if len(entry.payload) <= CHUNK else _stage(connection, entry)
                 for entry in entries
@@ -94,20 +93,17 @@ class Intake:
                 results = ask(connection, "EVALSHA", digest, *arguments)
             except NoScriptError:
                 results = ask(connection, "EVAL", text, *arguments)
-            if confirm and entries:
-                # A duplicate writes too, so this also covers an original that is unconfirmed.
-                confirmed = ask(connection, *confirm)
-                if (confirmed[0] if isinstance(confirmed, list) else confirmed) < 1:
-                    raise StoreError(f"Redis did not confirm the write to its {self._durability}")
+            # A duplicate writes too, so this also covers an original that is unconfirmed.
+            confirm(partial(ask, connection), wait, replicas)
             return [result.decode(errors="replace") for result in results]
 
-    def _confirmation(self, connection: Connection) -> Command | None:
-        until, confirm = self._checked.get(connection, (0, None))
+    def _confirmation(self, connection: Connection) -> str:
+        until, wait = self._checked.get(connection, (0, ""))
         if time.monotonic() >= until:
             connection.register_connect_callback(self._reconnected)  # type: ignore[no-untyped-call]
-            confirm = confirmation(partial(ask, connection), self._durability)
-            self._checked[connection] = (time.monotonic() + _RECHECK, confirm)
-        return confirm
+            wait = confirmation(partial(ask, connection), self._durability)
+            self._checked[connection] = (time.monotonic() + _RECHECK, wait)
+        return wait
 
     def _reconnected(self, connection: Connection) -> None:
         self._checked.pop(connection, None)
