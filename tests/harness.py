@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -71,6 +72,18 @@ def wait_for(condition, timeout=60, every=0.02):
             raise AssertionError(f"still {value!r} after {timeout} s")
         time.sleep(every)
     return value
+
+
+def program(name):
+    """A program's path: under .tools if `name` is like "redis8/bin/redis-server", or on PATH."""
+    places = os.pathsep.join(
+        [os.environ["PATH"], "/usr/sbin", *map(str, ROOT.glob(".tools/*/bin"))]
+    )
+    found = shutil.which(ROOT / ".tools" / name if "/" in name else name, path=places)
+    if not found:
+        missing = f"{name} is neither in .tools nor on PATH"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(missing)
+    return str(found)
 
 
 def free_port():
