@@ -1,15 +1,18 @@
 """hookgate's benchmarks. Run them on a machine that is doing nothing else.
 
-  [SCENARIO...]   beside its peers: {scenarios}
+  [SCENARIO...]    beside its peers: {scenarios}
+  wide [NAME...]   alone, on many inputs: {groups}
+  backlog          with a million events queued, against none
+  soak             memory under a steady mixed load
 
-Naming a single one also prints the CPU time of each process, and Redis's busiest commands.
+With a single name, it also prints each process's CPU time and Redis's busiest commands.
 """
 
 import argparse
 import sys
 from pathlib import Path
 
-from tests.benchmarks import head_to_head
+from tests.benchmarks import backlog, head_to_head, soak, wide
 from tests.benchmarks.load import BenchmarkFailed
 from tests.benchmarks.measure import settings
 from tests.benchmarks.stacks import STACKS
@@ -18,7 +21,9 @@ from tests.benchmarks.stacks import STACKS
 def main():
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
-        description=__doc__.format(scenarios=" ".join(head_to_head.SCENARIOS)),
+        description=__doc__.format(
+            scenarios=" ".join(head_to_head.SCENARIOS), groups=" ".join(wide.GROUPS)
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -26,21 +31,33 @@ def main():
     add("--rounds", type=int, default=3, help="for each median (default: 3)")
     add("--only", default=",".join(STACKS), help="contenders (default: %(default)s)")
     add("--chart", type=Path, help="write an SVG chart here")
+    add("--minutes", type=float, default=10, help="of soak (default: 10)")
     add("--scale", type=float, default=1, help="multiplies every size")
     add("--quick", action="store_true", help="tiny sizes, one round: shows only that it all works")
     options = parser.parse_intermixed_args()
     if options.quick:
         options.scale, options.rounds = 0.03, 1
-    settings.scale, settings.profile = options.scale, len(options.names) == 1
+    settings.scale = options.scale
 
     def known(names, choices):
         for name in set(names) - set(choices):
             parser.error(f"no {name!r}; there are: {' '.join(choices)}")
         return names
 
-    only = known(options.only.split(","), STACKS)
-    names = known(options.names, head_to_head.SCENARIOS)
-    head_to_head.run(names, options.rounds, only, options.chart)
+    match options.names:
+        case ["backlog"]:
+            backlog.run()
+        case ["soak"]:
+            soak.run(options.minutes * options.scale)
+        case ["wide", *names]:
+            settings.profile = len(names) == 1
+            wide.run(known(names, wide.GROUPS))
+        case names:
+            settings.profile = len(names) == 1
+            only = known(options.only.split(","), STACKS)
+            head_to_head.run(
+                known(names, head_to_head.SCENARIOS), options.rounds, only, options.chart
+            )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from tests.benchmarks.measure import (
     wait_done,
     warm_ingress,
 )
-from tests.benchmarks.posts import pushes
+from tests.benchmarks.posts import attachment, github, push_body, pushes
 from tests.benchmarks.stacks import STACKS
 
 
@@ -64,7 +64,8 @@ def idle(stack):
 
 def large(stack):
     """25 MB deliveries, one after another, and 200 small ones a second meanwhile."""
-    big, small = Load(pushes(scaled(8, 2), 25_000_000), 1), Load(pushes(6000), rate=200)
+    bodies = [push_body(25_000_000), attachment(25_000_000)] * scaled(8)
+    big, small = Load([*map(github, bodies)], 1), Load(pushes(12_000), rate=200)
     meter = CpuMeter(stack, ingress=warm_ingress(stack))
     send(stack.port, big, beside=small)
     meter.per(len(big.posts))

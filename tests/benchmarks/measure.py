@@ -83,14 +83,19 @@ def start_ingress(stack):
     return server
 
 
-def accept(stack, server, load, **checks):
-    """Time one load on a running ingress."""
+def ingress_figures(stack, server, load):
     before, meter = redis_bytes(stack), CpuMeter(stack, ingress=server)
     send(stack.port, load)
     cpu = meter.per(len(load.posts))
     figures = {"rate": load.per_second, "p50": load.latency(0.5), "p99": load.latency(0.99)}
     figures |= {"cpu": cpu["ingress"], "redis_cpu": cpu["Redis"], "memory": resident_mb(server)}
-    figures["bytes"] = (redis_bytes(stack) - before) / len(load.posts)
+    figures["bytes"] = max(redis_bytes(stack) - before, 0) / len(load.posts)
+    return figures
+
+
+def accept(stack, server, load, **checks):
+    """Time one load on a running ingress, and check that it was stored."""
+    figures = ingress_figures(stack, server, load)
     stack.check(load, **checks)
     return figures
 
@@ -100,6 +105,11 @@ def fill(stack, posts):
     server = start_ingress(stack)
     stack.deliver(Load(posts))
     server.kill_all()
+    wait_rewritten(stack)
+
+
+def wait_rewritten(stack):
+    """So that the cost of filling Redis does not fall on what is timed next."""
     wait_for(lambda: not stack.redis.info("persistence")["aof_rewrite_in_progress"], 300)
 
 

@@ -1,13 +1,17 @@
 """Signed requests, made before the clock starts from @octokit/webhooks-examples' real payloads."""
 
+import base64
 import hashlib
 import itertools
 import json
+import random
+import time
 import uuid
 from functools import cache
 from typing import NamedTuple
 
 from hookgate.senders import SENDERS, sign
+from hookgate.sources import receiver_of
 from tests.harness import ROOT, SECRET
 
 EXAMPLES = ROOT / "tests/node_modules/@octokit/webhooks-examples/api.github.com/index.json"
@@ -65,6 +69,13 @@ def push_body(size=None):
     return compact(push | {"padding": "".join(fresh_sha() for _ in range(room // 40 + 1))[:room]})
 
 
+@cache
+def attachment(size):
+    """A body that hardly compresses, where a long push compresses very well."""
+    content = base64.b64encode(random.Random(0).randbytes((size - 80) * 3 // 4)).decode()
+    return compact({"ref": "main", "after": _MARK, "file": content})
+
+
 def unique(body):
     return body.replace(_MARK.encode(), fresh_sha().encode(), 1)
 
@@ -86,6 +97,22 @@ def pushes(count, size=None, **options):
     return [github(push_body(size), **options) for _ in range(count)]
 
 
+@cache
+def _example_bodies():
+    return [(compact(payload | {"unique": _MARK}), type) for type, payload in examples()]
+
+
 def mixed(count):
-    bodies = [(compact(payload | {"unique": _MARK}), type) for type, payload in examples()]
-    return [github(*bodies[n * 101 % len(bodies)]) for n in range(count)]
+    return [github(*pick) for pick in random.Random(count).choices(_example_bodies(), k=count)]
+
+
+def from_sender(config, name, secret, count, data=None):
+    """For a source named after its sender. Many IDs are hashes, so our receiver works them out."""
+    receiver, url = receiver_of(config, name), config.source_url(name)
+    found = []
+    for _ in range(count):
+        id = str(10**9 + next(_serial))
+        request = sign(receiver.sender, secret, "message", data, id=id, url=url)
+        deliveries, _ = receiver.receive(request, time.time())
+        found.append(Post.of(name, [delivery.id for delivery in deliveries], request))
+    return found

@@ -72,6 +72,8 @@ class Stack:
         self.acknowledged.update(events)
         if len(self.acknowledged) < expected and not duplicates:
             raise BenchmarkFailed("the load held duplicates, which cost less than new events")
+        if not events:
+            raise BenchmarkFailed("the load held no events")
         for source in {source for source, _ in events}:
             if lost := self.missing(source, [id for name, id in events if name == source]):
                 raise BenchmarkFailed(f"{len(lost)} got a 2xx but are not stored: {min(lost)}")

@@ -1,0 +1,86 @@
+"""Accepting and claiming with a million events queued, against the same with none."""
+
+import uuid
+from pathlib import Path
+
+from hookgate import store
+from hookgate.senders import Delivery
+from hookgate.store.scripts import script
+from tests.benchmarks import report
+from tests.benchmarks.load import Load
+from tests.benchmarks.measure import (
+    accept,
+    drain,
+    redis_bytes,
+    say,
+    scaled,
+    wait_rewritten,
+    warm_ingress,
+)
+from tests.benchmarks.posts import push_body, pushes, unique
+from tests.benchmarks.stacks import Hookgate
+
+SLOWEST_ALLOWED = 50  # ms
+
+
+def queue_up(stack, count):
+    for start in range(0, count, 10_000):
+        deliveries = [
+            Delivery(str(uuid.uuid4()), "push", unique(push_body(200)))
+            for _ in range(min(count - start, 10_000))
+        ]
+        stack.project.store.accept("github", deliveries, {}, remember=604_800)
+    wait_rewritten(stack)
+
+
+def slowest_call(stack):
+    """Milliseconds and name, since the last look. Redis counts time spent without a core too."""
+    files = (Path(store.__file__).parent / "lua").glob("*.lua")
+    scripts = {script(file.stem)[0]: file.name for file in files}
+    calls = stack.redis.execute_command("SLOWLOG", "GET", -1, NEVER_DECODE=True)
+    stack.redis.slowlog_reset()
+    if not calls:
+        return 0, "none over 1 ms"
+    _, _, microseconds, command, *_ = max(calls, key=lambda call: call[2])
+    words = [word.decode(errors="replace") for word in command[:2]]
+    return microseconds / 1000, scripts.get(words[-1], words[0])
+
+
+def measure(backlog):
+    count = scaled(40_000, 2000)
+    with Hookgate.fresh() as stack:
+        stack.redis.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
+        queue_up(stack, backlog)
+        say(f"{backlog:,} queued, in {redis_bytes(stack) / 1e6:,.0f} MB")
+        slowest = {"filling": slowest_call(stack)}
+        server = warm_ingress(stack)
+        accepting = accept(stack, server, Load(pushes(count, 200)))
+        slowest["accepting"] = slowest_call(stack)
+        wait_rewritten(stack)
+        claiming = drain(stack, stack.work("parse", 64), count, finish=False)
+        slowest["claiming"] = slowest_call(stack)
+    figures = {
+        "Accepting, deliveries/s": accepting["rate"],
+        "Accepting, p99 ms": accepting["p99"],
+        "Accepting, Redis CPU µs each": accepting["redis_cpu"],
+        "Claiming, jobs/s": claiming["rate"],
+        "Claiming, Redis CPU µs each": claiming["redis_cpu"],
+    }
+    return figures, slowest
+
+
+def run():
+    backlog = scaled(1_000_000)
+    (none, _), (many, slowest) = measure(0), measure(backlog)
+    report.table(
+        ["", "No backlog", f"{backlog:,} queued", "Ratio"],
+        [[name, none[name], many[name], f"{many[name] / none[name]:.2f}"] for name in none],
+    )
+    report.table(
+        ["Slowest Redis call, while", "ms", "Call", f"Under {SLOWEST_ALLOWED} ms"],
+        [
+            [phase, ms, call, "yes" if ms < SLOWEST_ALLOWED else "**no**"]
+            for phase, (ms, call) in slowest.items()
+        ],
+    )
+    print("One run, 200 B bodies.", report.machine())
