@@ -12,7 +12,8 @@ router = Router()
 log = logging.getLogger(__name__)
 
 
-# The key allows one deploy at a time for each repository, however many workers there are.
+# The key allows one deploy at a time for each repository, however many workers there are. Pushes
+# can still arrive swapped: given a GitHub token, `@router.latest` gets the branch's current head.
 @router.on("github", "push", key=lambda event: event.json["repository"]["full_name"], timeout=900)
 def deploy(event: Event) -> None:
     push, repository = event.json, event.json["repository"]

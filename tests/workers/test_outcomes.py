@@ -1,5 +1,7 @@
 """Retries, dead letters, fan-out, replays and redeliveries."""
 
+from itertools import pairwise
+
 import pytest
 from rq import Queue
 from rq.job import Job
@@ -56,7 +58,7 @@ def test_retries_wait_longer_each_time(project):
     project.worker()
     project.wait_status("github", 1, "dead")
     times = [run["at"] for run in project.runs()]
-    waits = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+    waits = [later - earlier for earlier, later in pairwise(times)]
     assert all(wait >= least for wait, least in zip(waits, (0.16, 0.32, 0.4), strict=True))
 
 

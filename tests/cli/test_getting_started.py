@@ -1,0 +1,176 @@
+"""`init`, `dev`, `send`, `check` and the Procfile, as a new user meets them."""
+
+import base64
+import re
+import shutil
+import signal
+import site
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.harness import BIN, ROOT, free_port, is_listening, request, wait_for
+
+UNSET = dict.fromkeys(("REDIS_URL", "SECRET", "HOOKGATE_CONFIG"))
+
+
+@pytest.fixture
+def empty(project):
+    for name in ("hookgate.toml", "handlers.py"):
+        (project.directory / name).unlink()
+    return project
+
+
+def test_dev_runs_everything_on_its_own_redis_and_reloads(empty, redis_server):
+    empty.run("init")
+    assert (empty.directory / ".env").stat().st_mode & 0o077 == 0
+    dev = empty.start("dev", "--port", empty.port, "--send", "github", "push")
+    wait_for(lambda: "would deploy acme/shop" in dev.output)
+    assert redis_server.client.keys() == []
+    assert "already running" in empty.run("dev", check=False).stderr
+    port, password = re.search(r"Console .*:(\d+)  admin / (\S+)", dev.output).groups()
+    login = {"authorization": "Basic " + base64.b64encode(f"admin:{password}".encode()).decode()}
+    wait_for(lambda: is_listening(int(port)))
+    assert request(int(port), "GET", "/", headers=login).status == 200
+
+    payments = empty.directory / "handlers/payments.py"
+    code = payments.read_text()
+    payments.write_text(code + "\nsyntax error")
+    wait_for(lambda: "SyntaxError" in dev.output)
+    assert "200 OK" in empty.run("send", "stripe", "invoice.paid", "--id", "e1", env=UNSET).stdout
+    payments.write_text(code.replace("booked", "recorded"))
+    wait_for(lambda: "recorded obj_1" in dev.output)
+    listing = ("events", "list", "--status", "done", "--json")
+    wait_for(lambda: '"e1"' in empty.run(*listing, env=UNSET).stdout)
+
+    children = psutil.Process(dev.pid).children(recursive=True)
+    dev.send_signal(signal.SIGINT)
+    assert dev.wait() == 0
+    assert [child for child in children if child.is_running()] == []
+    assert "Traceback" not in dev.output
+    dev = empty.listen(empty.port, "dev")
+    assert '"e1"' in empty.run(*listing, env=UNSET).stdout
+    dev.terminate()
+    dev.wait()
+
+
+def test_dev_with_no_redis_server_prints_the_command_that_installs_one(empty):
+    empty.run("init")
+    failed = empty.run("dev", "--port", empty.port, env={"PATH": str(BIN)}, check=False)
+    assert "Install it: conda install -c conda-forge redis-server" in failed.stderr
+
+
+def test_init_overwrites_nothing_in_an_existing_project(empty):
+    files = {
+        "Procfile": "web: gunicorn\n",
+        ".env": "GITHUB_WEBHOOK_SECRET=mine",
+        "handlers.py": "x",
+    }
+    for name, text in files.items():
+        (empty.directory / name).write_text(text)
+    assert "worker: hookgate worker" in empty.run("init").stdout
+    env = (empty.directory / ".env").read_text()
+    assert env.startswith("GITHUB_WEBHOOK_SECRET=mine\nSTRIPE_WEBHOOK_SECRET=")
+    for name in ("Procfile", "handlers.py"):
+        assert (empty.directory / name).read_text() == files[name]
+    assert ".env" in (empty.directory / ".gitignore").read_text().split()
+    assert "webhook_handlers.deploys.deploy" in empty.run("check").stdout
+    empty.run("init")
+    assert (empty.directory / ".env").read_text() == env
+
+
+def test_the_procfile_runs_under_honcho(empty):
+    empty.run("init")
+    procfile = empty.directory / "Procfile"
+    console = f"hookgate console --port {free_port()}"
+    procfile.write_text(procfile.read_text().replace("hookgate console", console))
+    honcho = empty.start("start", "--port", empty.port, program="honcho")
+    try:
+        wait_for(lambda: is_listening(empty.port))
+        empty.run("send", "stripe", "invoice.paid", "--id", "1", env={"PORT": str(empty.port)})
+        empty.wait_status("stripe", 1, "done")
+    finally:
+        honcho.terminate()  # it gives each process a group of its own
+        honcho.wait()
+
+
+def test_the_wheel_works_in_a_project_with_its_own_gateway_and_workers(empty, tmp_path):
+    def run(*command):
+        subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
+
+    copy, environment = tmp_path / "copy", tmp_path / "venv"
+    unwanted = shutil.ignore_patterns(".*", "tests", "__pycache__")
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=unwanted)
+    run("-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", copy)
+    shutil.rmtree(copy)
+    [wheel] = (path for path in (tmp_path / "dist").iterdir() if "none-any" in path.name)
+    run("-m", "venv", "--without-pip", environment)
+    run("-m", "pip", "--python", environment / "bin/python", "install", "--no-deps", wheel)
+    [packages] = environment.glob("lib/*/site-packages")
+    installed = {path.name for path in packages.iterdir() if "dist-info" not in path.name}
+    assert installed == {"hookgate", "hookgate_workers"}
+    assert (packages / "hookgate/py.typed").exists()
+    # The dependencies, without the editable install that sits among them.
+    (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
+
+    for name in ("gateway", "workers"):
+        (empty.directory / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    program = environment / "bin/hookgate"
+    empty.run("init", program=program)
+    dev = empty.start("dev", "--port", empty.port, "--send", "github", "push", program=program)
+    wait_for(lambda: "would deploy" in dev.output or dev.poll() is not None)
+    dev.terminate()
+    assert dev.wait() == 0, dev.output
+
+
+def test_check_reports_every_cause(project):
+    project.handlers("router.on('githb')(lambda event: None)")
+    broken = {"SECRET": "", "REDIS_URL": f"redis://:hush-hush@127.0.0.1:{free_port()}"}
+    failed = project.run("check", env=broken, check=False)
+    assert failed.returncode == 1
+    for cause in (
+        "sources.shop: the variable SECRET is blank",
+        "'githb'",
+        "Redis is not available",
+    ):
+        assert cause in failed.stdout
+    assert "hush" not in failed.stdout
+
+
+def test_send_takes_data_from_an_argument_a_file_or_standard_input(project):
+    project.serve()
+    (project.directory / "event.json").write_bytes(b'\xef\xbb\xbf{"n": 2}\r\n')
+    url = ("--url", f"http://127.0.0.1:{project.port}")
+    ways = [("--data", '{"n": 1}'), ("--data", "@event.json"), ("--data", "-", "--raw")]
+    for id, data in enumerate(ways):
+        project.run("send", "shop", "order", "--id", id, *data, *url, input="not json")
+    bodies = [project.store.events.payload(project.event("shop", id).job)[1] for id in range(3)]
+    assert bodies == [b'{"n":1}', b'{"n":2}', b"not json"]
+    assert "401" in project.run("send", "shop", "a", *url, env={"SECRET": "x"}, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "cause"),
+    [
+        (("serve",), {"SECRET": None}, "sources.github: the variable SECRET is not set"),
+        (("serve",), {"PORT": "eighty"}, "PORT must be"),
+        (("worker",), {"HOOKGATE_CONFIG": "none.toml"}, "run `hookgate init`"),
+        (("worker", "--source", "nope"), {}, "no source named 'nope'"),
+        (("send", "nope", "push"), {}, "the configuration has: github, shop"),
+        (("send", "github", "push", "--data", "event.json"), {}, "write @FILE"),
+        (("send", "github", "push", "--data", "@none"), {}, "cannot read none"),
+        (("send", "github", "push", "--url", "nowhere"), {}, "check --url"),
+        (("secret", "githb"), {}, "did you mean 'github'"),
+    ],
+)
+def test_a_users_mistake_gets_its_cause_and_no_traceback(project, arguments, env, cause):
+    failed = project.run(*arguments, env=env, check=False)
+    assert (failed.returncode, cause in failed.stderr) == (1, True), failed.stderr
+    assert "Traceback" not in failed.stderr
+
+
+def test_a_taken_port_is_named(project, redis_server):
+    failed = project.run("serve", "--port", redis_server.port, check=False)
+    assert f"cannot listen on 127.0.0.1:{redis_server.port}" in failed.stderr

@@ -1,0 +1,67 @@
+import os
+
+import pytest
+
+from hookgate import HookgateError
+from hookgate.config import load_config
+from hookgate.sources import receiver_of, secrets_of
+
+SOURCE = '[sources.shop]\nsender = "github"\n'
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+
+    def load(text, **files):
+        for name, content in {"hookgate.toml": text, **files}.items():
+            data = content if isinstance(content, bytes) else content.encode()
+            (tmp_path / name.replace("dot_", ".")).write_bytes(data)
+        return load_config(tmp_path / "hookgate.toml")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["A=s$cret\n", "A=s$cret\r\n", '\ufeffA="s$cret"', "export A='s$cret' # note", "A = s$cret \n"],
+)
+def test_files_as_people_save_them_read_like_clean_ones(load, line):
+    text = "\ufeff" + (SOURCE + 'secret_env = "A"\nsecret_file = ["lf", "crlf"]').replace(
+        "\n", "\r\n"
+    )
+    config = load(text, dot_env=line, lf="s$cret\n", crlf="\ufeffs$cret\r\n")
+    assert secrets_of(config, "shop") == ["s$cret"] * 3
+
+
+@pytest.mark.parametrize("names", ['"BAD"', '["GOOD", "BAD"]'])
+@pytest.mark.parametrize("line", ["", "BAD=", "BAD='  '"])
+def test_an_unset_or_blank_secret_names_its_source_and_variable(load, names, line):
+    config = load(f"{SOURCE}secret_env = {names}", dot_env=f"GOOD=hush-hush\n{line}")
+    with pytest.raises(HookgateError, match=r"sources\.shop: the variable BAD is") as raised:
+        receiver_of(config, "shop")
+    assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("handler = 'a'", "unknown key `handler`"),
+        (SOURCE + "secret = 'hush'", "sources.shop: unknown key `secret`"),
+        (SOURCE + "[sources.shop.api]\ntoken = 'hush'", "sources.shop.api: unknown key `token`"),
+        ("[sources.shop]", "missing key `sender`"),
+        ("[retry]\nattempts = 0", "retry.attempts"),
+        ("[retry]\nfirst_delay = 9\nmax_delay = 1", "first_delay must not be more"),
+        ("[redis]\ndurability = 'ssd'", "redis.durability"),
+        ("[sources.app]\nsender = 'github'", "reserved"),
+        ("[sources.'a/b']\nsender = 'github'", "letters, digits"),
+        ("[destinations.d]\nurl = 'hush'\nevents = {app = ['*']}", "must start with https://"),
+        ("[destinations.d]\nurl = 'http://a'\nevents = {nope = ['*']}", "no known source"),
+        ("a = ", "not valid TOML"),
+        ("handlers = 'a'".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_bad_configuration_names_the_key(load, text, cause):
+    with pytest.raises(HookgateError, match=cause) as raised:
+        load(text)
+    assert "hush" not in str(raised.value)
