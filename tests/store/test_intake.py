@@ -8,6 +8,7 @@ from hookgate.errors import StoreError
 from hookgate.names import storable
 from hookgate.senders import Delivery
 from hookgate.store import keys
+from hookgate.store.jobs import Jobs
 
 ANY_TEXT = st.text(st.characters(), min_size=1, max_size=300)
 
@@ -54,3 +55,10 @@ def test_any_id_type_and_body_come_back(project, redis_server, id, type, body):
     assert (event.id, event.type) == (storable(id), storable(type))
     assert project.event("github", event.id) == event
     assert project.store.events.payload(event.job)[1] == body
+
+
+def test_one_call_claims_a_bounded_number_of_bytes_in_order(project):
+    project.put("github", "push", *range(20), data=bytes(3 * 2**20))
+    jobs = Jobs(project.store.redis, "worker-1", ["github"], suspects=False)
+    claimed = [[claim.id for claim in jobs.exchange([], 100).claims] for _ in range(2)]
+    assert claimed == [["0", "1"], ["2", "3"]]

@@ -91,3 +91,13 @@ def test_a_discarded_event_is_gone_but_not_run_by_a_redelivery(project):
     assert project.put("github", "push", 1, 2) == ["duplicate", "duplicate"]
     project.drain()
     assert project.event("github", 2) is None
+
+
+def test_notes_and_locks_work_in_a_full_redis(project, redis_server):
+    notes = project.store.notes
+    redis_server.client.config_set("maxmemory", 1)
+    notes.set("limit", {"until": 1}, ttl=60)
+    assert notes.get("limit") == {"until": 1}
+    for _ in range(2):
+        with notes.lock("alerts", 60) as first, notes.lock("alerts", 60) as second:
+            assert (first.reacquire(), second) == (True, None)
