@@ -106,7 +106,13 @@ ROWS = [
     Row("Sync handlers of 50 ms, jobs/s", "wait", "rate", {"bound": 0.9 * 1280}),
     Row("Async handlers of 50 ms, jobs/s", "wait-async", "rate", {"bound": 0.9 * 1280}),
     Row("Idle, request to handler, p50 ms", "idle", "p50", {"bound": 5, "bullmq": 1}),
-    Row("Redis bytes for a queued event", "ingress", "bytes", {"bullmq": 3}, charted=True),
+    Row(
+        "Redis bytes a queued event (less is better)",
+        "ingress",
+        "bytes",
+        {"bullmq": 3},
+        charted=True,
+    ),
     Row("Small deliveries among 25 MB ones, p99 ms", "large", "p99", {"bound": 100}),
 ]
 
