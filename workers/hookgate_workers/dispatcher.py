@@ -25,6 +25,7 @@ _LAST_WORDS = 2  # seconds for which a process that must end still tries to reac
 _QUICK = 0.002
 _MAX_AHEAD = 256
 _MAX_CLAIM = 128
+_MAX_AHEAD_BYTES = 16 * 2**20
 
 
 class Dispatcher:
@@ -41,7 +42,7 @@ class Dispatcher:
         self._slots = Slots(concurrency, self._inbox.put)
         self._slots.start_up(project.routes.startups)
         self._started: set[Attempt] = set()
-        self._built_in = 0
+        self._built_in = self._bytes = 0
         self._ahead = 0
         self._waited_longest: Attempt | None = None
         self._claiming = self._more = True
@@ -94,7 +95,7 @@ class Dispatcher:
 
     def _want(self) -> int:
         taken = len(self._started) - self._built_in + len(self._planner.entering)
-        room = self._concurrency + self._ahead - taken
+        room = self._concurrency + (self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0) - taken
         return max(min(room, _MAX_CLAIM), 0) if self._claiming else 0
 
     def _collect(self) -> None:
@@ -118,8 +119,7 @@ class Dispatcher:
             self._ahead = min(self._ahead + 2 * count, _MAX_AHEAD) if quick else 0
 
     def _settle(self, attempt: Attempt) -> None:
-        self._started.remove(attempt)
-        self._built_in -= attempt.call.handler.built_in
+        self._let_go(attempt)
         self._planner.operations.append(attempt.settlement(self._policy))
         self._planner.lines.append(attempt.line)
         self._tally.time(attempt.claim.source, "run", attempt.seconds)
@@ -128,6 +128,11 @@ class Dispatcher:
         else:
             self.failed += 1
             attempt.error = None  # its traceback leads back to the attempt, and holds the body
+
+    def _let_go(self, attempt: Attempt) -> None:
+        self._started.remove(attempt)
+        self._built_in -= attempt.call.handler.built_in
+        self._bytes -= len(attempt.call.event.body)
 
     def _exchange(self, now: float) -> None:
         planner, held = self._planner, None
@@ -154,8 +159,10 @@ class Dispatcher:
         if not self._claiming:
             planner.operations += [hand_back(attempt.claim) for attempt in ready]
             return
-        self._started.update(ready)
-        self._built_in += sum(attempt.call.handler.built_in for attempt in ready)
+        for attempt in ready:
+            self._started.add(attempt)
+            self._built_in += attempt.call.handler.built_in
+            self._bytes += len(attempt.call.event.body)
         self.before_start(ready)
         self._slots.start(ready)
 
@@ -184,7 +191,7 @@ class Dispatcher:
         if waiting and (waiting is self._waited_longest or not self._claiming):
             self._ahead = 0  # the handlers have turned slow, and another worker may be free
             for attempt in self._slots.withdraw():
-                self._started.remove(attempt)
+                self._let_go(attempt)
                 self._planner.operations.append(hand_back(attempt.claim))
         self._waited_longest = waiting
         stuck = held_up = 0

@@ -46,7 +46,7 @@ class Ingress:
         headers = {n.decode("latin-1"): v.decode("latin-1") for n, v in scope["headers"]}
         request_id = headers.get("x-request-id", "")[:_MAX_LOGGED]
         endpoint = self._endpoints.get(name)
-        size = 0
+        size, cause = 0, {}
         try:
             if endpoint is None:
                 raise Refused("unknown_source", "no such source: check the URL", 404)
@@ -71,10 +71,10 @@ class Ingress:
                 if result == "reused":
                     raise Refused("reused_signature", "the signature belongs to another event")
                 if result.startswith("error"):
-                    log.error("not stored", source=name, id=entries[0].id, error=result[6:])
+                    cause = {"id": entries[0].id, "level": "error", "error": result[6:]}
                     raise Refused("unavailable", "cannot store the delivery now: try again", 503)
         except Refused as refusal:
-            reply = self._refuse(name if endpoint else "", refusal, request_id)
+            reply = self._refuse(name if endpoint else "", refusal, request_id, cause)
         else:
             seconds = time.monotonic() - began
             self._tally.time(name, "ack", seconds)
@@ -116,11 +116,14 @@ class Ingress:
         with suppress(HookgateError):
             self._tally.flush()
 
-    def _refuse(self, source: str, refusal: Refused, request_id: str) -> Reply:
+    def _refuse(
+        self, source: str, refusal: Refused, request_id: str, cause: dict[str, str]
+    ) -> Reply:
         message, status = str(refusal), refusal.status
         self._tally.reject(source, refusal.reason, message=message, request_id=request_id)
         line = {"event": "refused", "level": "warning", "source": source, "status": status}
-        self._queue(line | {"reason": refusal.reason, "error": message, "request_id": request_id})
+        line |= {"reason": refusal.reason, "error": message, "request_id": request_id}
+        self._queue(line | cause)
         headers = [("content-type", "text/plain; charset=utf-8")]
         if status == 503:
             headers.append(("retry-after", "5"))

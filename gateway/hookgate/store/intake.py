@@ -71,6 +71,7 @@ class Intake:
             repeats,
             "x" if filtered else "f" if fetched else "",
             -(-len(payload) // CHUNK) if len(payload) > CHUNK else 0,
+            len(delivery.body),
             repeats == "review" and _held_for_review(),
         )
         return Entry(fields, payload, id, type)

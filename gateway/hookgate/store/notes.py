@@ -1,6 +1,7 @@
 """Small shared facts and locks, for catch-up, rate limits and alerts."""
 
 import json
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,6 +12,7 @@ from redis.lock import Lock
 
 from hookgate.store import keys
 from hookgate.store.connection import redis_errors
+from hookgate.store.scripts import run_script
 
 
 class Notes:
@@ -22,9 +24,8 @@ class Notes:
             return json.loads(self._redis.get(keys.NOTE + name) or "null")
 
     def set(self, name: str, value: object, ttl: float | None = None) -> None:
-        expiry = None if ttl is None else max(round(ttl * 1000), 1)
-        with redis_errors(self._redis):
-            self._redis.set(keys.NOTE + name, json.dumps(value), px=expiry)
+        expiry = [] if ttl is None else _expiry(ttl)
+        run_script(self._redis, "note", [keys.NOTE + name, json.dumps(value), *expiry])
 
     def delete(self, name: str) -> None:
         with redis_errors(self._redis):
@@ -33,12 +34,17 @@ class Notes:
     @contextmanager
     def lock(self, name: str, ttl: float) -> Iterator[Lock | None]:
         """The lock, which `reacquire()` renews; or None if someone else holds it."""
-        lock = self._redis.lock(keys.LOCK + name, timeout=ttl, blocking=False, thread_local=False)
-        with redis_errors(self._redis):
-            held = lock.acquire()
+        key, token = keys.LOCK + name, uuid.uuid4().hex
+        held = run_script(self._redis, "note", [key, token, "NX", *_expiry(ttl)])
+        lock = self._redis.lock(key, timeout=ttl, thread_local=False)
+        lock.local.token = token.encode()
         try:
             yield lock if held else None
         finally:
             if held:
                 with suppress(RedisError):  # it expires by itself
                     lock.release()
+
+
+def _expiry(seconds: float) -> list[str]:
+    return ["PX", str(max(round(seconds * 1000), 1))]

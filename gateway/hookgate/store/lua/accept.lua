@@ -50,7 +50,7 @@ local function is_repeat(id, source, fingerprint, remember)
 end
 
 local function accept(n, id, source, delivery, type, receipt, remember, fingerprint, repeats, flags,
-                      chunks, review)
+                      chunks, size, review)
   -- Where the signature does not cover the event, each one that we see is bound to its first.
   if repeats == 'refuse' and is_repeat(id, source, fingerprint, remember) then return 'reused' end
   if flags == 'x' then
@@ -85,7 +85,8 @@ local function accept(n, id, source, delivery, type, receipt, remember, fingerpr
     call('SET', BODY .. id, ARGV[n + 2])
   end
   create(id, source, source .. ' ' .. type .. ' ' .. delivery, 'received', received, 'type', type,
-    'flags', flags, 'id', delivery, 'receipt', receipt, 'forget', int(clock[1] + remember))
+    'flags', flags, 'id', delivery, 'size', int(size), 'receipt', receipt,
+    'forget', int(clock[1] + remember))
   count(source, 'accepted')
   if held then
     note(load(id), 'held', review.error)

@@ -149,10 +149,9 @@ local function claim(id)
   job.token = token
   call('ZADD', RUNNING .. job.source, 'inf', id .. ':' .. token)
   local payload = not event.flags:find('c') and call('GET', BODY .. event.id) or ''
-  claimed_bytes = claimed_bytes + #payload
-  local fields = {
-    id, job.source, call('HGET', event.key, 'id') or '', job.type, job.received, event.flags, payload,
-  }
+  local delivery = call('HMGET', event.key, 'id', 'size')
+  claimed_bytes = claimed_bytes + (delivery[2] or 0)
+  local fields = {id, job.source, delivery[1] or '', job.type, job.received, event.flags, payload}
   if job.handler or job.log > 0 then
     local f = call('HMGET', job.key, 'attempts', 'postponed', 'only', 'replaced')
     fields[8] = {event.id, job.handler, f[1], f[2] and int(now - f[2]), f[3], f[4]}
@@ -171,9 +170,15 @@ local function claim_in_turn()
     local share, still_open = math.min(math.ceil((args.want - #claims) / #open), 16), {}
     for _, list in ipairs(open) do
       local room = math.min(share, args.want - #claims)
-      if room <= 0 or claimed_bytes > MAX_CLAIMED_BYTES or pops_left <= 0 then return true end
+      if room <= 0 or pops_left <= 0 then return true end
       local ids = call('LPOP', list, int(room)) or {}
-      for _, id in ipairs(ids) do claim(id) end
+      for n, id in ipairs(ids) do
+        if claimed_bytes > MAX_CLAIMED_BYTES then
+          for rest = #ids, n, -1 do call('LPUSH', list, ids[rest]) end
+          return true
+        end
+        claim(id)
+      end
       pops_left = pops_left - #ids
       if #ids == room then still_open[#still_open + 1] = list end
     end
