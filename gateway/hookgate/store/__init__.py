@@ -12,6 +12,8 @@ from hookgate.store.durability import check_server
 from hookgate.store.events import Events
 from hookgate.store.intake import Intake, batch_size
 from hookgate.store.notes import Notes
+from hookgate.store.search import Search
+from hookgate.store.stats import Stats
 from hookgate.store.upkeep import Upkeep
 
 
@@ -24,6 +26,8 @@ class Store:
         self.intake = Intake(self.redis, config.durability)
         self.events = Events(self.redis)
         self.notes = Notes(self.redis)
+        self.search = Search(self.redis)
+        self.stats = Stats(self.redis)
         self.upkeep = Upkeep(self.redis, config.retention)
 
     def check(self) -> None:

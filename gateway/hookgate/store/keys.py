@@ -5,10 +5,11 @@ The Lua scripts get each of these as a constant. Times are microseconds on Redis
 
 from hookgate.names import digest, storable
 
-# RQ's own keys. All but the first three are followed by a source's name.
+# RQ's own keys. All but the first four are followed by a source's name.
 JOB = "rq:job:"  # hash: an event and its first handler's job, or another handler's job
 RESULTS = "rq:results:"  # stream: a job's failures, as RQ's dashboard reads them
 QUEUES = "rq:queues"
+WORKERS = "rq:workers"
 QUEUE = "rq:queue:hookgate-"
 RUNNING = "rq:wip:hookgate-"  # "job:token", scored +inf so that RQ never calls it abandoned
 SCHEDULED = "rq:scheduled:hookgate-"

@@ -1,0 +1,21 @@
+"""`hookgate console`."""
+
+import click
+
+from hookgate.cli.serve import PORT
+from hookgate.config import load_config
+from hookgate.logs import configure_logging
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=PORT, default=8001, help="The port to listen on.")
+def console(host: str, port: int) -> None:
+    """Serve the operator's pages, the RQ dashboard at /rq/, and /metrics.
+
+    Sign in as `admin`, with the password in HOOKGATE_CONSOLE_PASSWORD.
+    """
+    from hookgate.console.app import serve  # `hookgate --help` loads every command
+
+    configure_logging()
+    serve(load_config(), host, port)

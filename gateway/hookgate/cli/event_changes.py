@@ -1,0 +1,107 @@
+"""`hookgate events replay` and `discard`."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import click
+
+from hookgate.cli.event_views import named_event, say_events
+from hookgate.cli.output import say, say_json
+from hookgate.config import Config
+from hookgate.errors import HookgateError
+from hookgate.operating.actions import Action, for_bulk
+from hookgate.operating.words import counted
+from hookgate.store import Store
+from hookgate.store.records import EventRecord
+from hookgate.store.search import Hit, Query
+
+_PREVIEWED = 20
+
+
+def change(
+    config: Config,
+    store: Store,
+    query: Query,
+    *,
+    verb: Literal["replay", "discard"],
+    named: Sequence[str],
+    limit: int | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+    all: bool = False,
+    handler: str | None = None,
+) -> None:
+    action = Action(verb, all, handler)
+    if event := named_event(config, store, query, named):
+        return _change_one(store, action, event, dry_run, as_json)
+    bulk = for_bulk(store, query)
+    hits = store.search.select(bulk)[:limit]
+    found = [hit for hit in hits if hit.status != "missing"]
+    what = counted(len(found), f"{' or '.join(bulk.statuses)} event".strip())
+    if bulk.statuses != query.statuses and not query.cause:
+        say("Only dead letters are taken; --status chooses others.", aside=True)
+    if "done" in bulk.statuses:
+        _warn_of_done(action)
+    if dry_run:
+        _preview(store, found if as_json else found[:_PREVIEWED], as_json)
+        gone = f" Would skip {len(hits) - len(found):,} whose record is gone." * (hits != found)
+        return say(f"Would {verb} {what}.{gone}", aside=as_json)
+    if found and not yes:
+        _confirm(f"{verb.capitalize()} {what}{' for good' if verb == 'discard' else ''}?")
+    return _change_many(store, action, hits, as_json)
+
+
+def _change_one(
+    store: Store, action: Action, event: EventRecord, dry_run: bool, as_json: bool
+) -> None:
+    if event.status == "done":
+        _warn_of_done(action)
+    had = [handler.handler for handler in event.handlers if handler.handler]
+    if had and action.handler and action.handler not in had:
+        say(f"So far its handlers are {', '.join(had)}: is {action.handler} new?", aside=True)
+    if dry_run:
+        say_events([event], as_json)
+        say(f"Would {action.verb} 1 event.", aside=as_json)
+    elif as_json:
+        action.on_one(store, event)
+        say_json({f"{action.verb}ed": 1, "busy": 0, "missing": 0})
+    else:
+        say(action.on_one(store, event))
+
+
+def _change_many(store: Store, action: Action, hits: list[Hit], as_json: bool) -> None:
+    results = Counter({f"{action.verb}ed": 0, "busy": 0, "missing": 0})
+    hidden = not (hits and sys.stderr.isatty())
+    try:
+        with click.progressbar(
+            length=len(hits), show_pos=True, file=sys.stderr, hidden=hidden
+        ) as bar:
+            for batch in action.on_many(store, hits):
+                results.update(batch)
+                bar.update(len(batch))
+    finally:  # also when interrupted: how far it got
+        if as_json:
+            say_json(dict(results))
+        else:
+            say(action.summary(results))
+
+
+def _preview(store: Store, hits: list[Hit], as_json: bool) -> None:
+    for start in range(0, len(hits), 500):
+        records = store.events.records([hit.job for hit in hits[start : start + 500]])
+        say_events([event for event in records if event], as_json)
+
+
+def _warn_of_done(action: Action) -> None:
+    if action == Action("replay"):
+        say("Handlers that have succeeded run again only with --all or --handler.", aside=True)
+
+
+def _confirm(question: str) -> None:
+    try:
+        click.confirm(question, abort=True, err=True)
+    except click.Abort:
+        raise HookgateError("nothing was changed; --yes goes ahead without asking") from None

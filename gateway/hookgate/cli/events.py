@@ -1,0 +1,122 @@
+"""`hookgate events`: its options and help. The work is in `event_views` and `event_changes`."""
+
+from typing import Any
+
+import click
+
+from hookgate.cli.filters import filtered, open_store
+from hookgate.cli.output import as_json
+
+# The commands import their work themselves, since `hookgate --help` loads this module.
+
+_named = click.argument("named", metavar="[SOURCE ID]", nargs=-1)
+_dry_run = click.option("--dry-run", is_flag=True, help="List the events, and change nothing.")
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@click.group()
+def events() -> None:
+    """Find, read, replay and discard stored events."""
+
+
+@events.command("list")
+@filtered
+@click.option(
+    "--limit", type=click.IntRange(0), help="At most this many; 0 for all. [default: 50; JSON: all]"
+)
+@as_json
+def list_events(*context: Any, **options: Any) -> None:
+    """List events, newest first.
+
+    \b
+    hookgate events list --status dead --since 2h
+    hookgate events list --source stripe --contains cus_123 --json
+    """
+    from hookgate.cli import event_views
+
+    event_views.list_events(*context[1:], **options)
+
+
+@events.command()
+@_named
+@filtered
+@click.option("--body", is_flag=True, help="Print only the body, byte for byte: a test's fixture.")
+@as_json
+def show(*context: Any, **options: Any) -> None:
+    """Show an event's attempts, headers and body.
+
+    Name it, or give filters to see the newest that fits.
+
+    \b
+    hookgate events show stripe evt_123
+    hookgate events show --status dead --body > fixture.json
+    """
+    from hookgate.cli import event_views
+
+    event_views.show(*context, **options)
+
+
+@events.command()
+@filtered
+@click.option("--limit", type=click.IntRange(0), default=10, help="Earlier events to start with.")
+@as_json
+def tail(*context: Any, **options: Any) -> None:
+    """Print events as they arrive, and again when their status changes."""
+    from hookgate.cli import event_views
+
+    event_views.tail(*context[1:], **options)
+
+
+@events.command()
+@as_json
+def dead(as_json: bool) -> None:
+    """Group the dead letters by handler and error."""
+    from hookgate.cli import event_views
+
+    event_views.dead(open_store()[1], as_json)
+
+
+@events.command()
+@_named
+@filtered
+@click.option("--all", is_flag=True, help="Also run handlers that have succeeded.")
+@click.option("--handler", metavar="NAME", help="Run only this one, even if it has succeeded.")
+@click.option("--limit", type=click.IntRange(1), help="Only the oldest so many.")
+@_dry_run
+@_yes
+@as_json
+def replay(*context: Any, **options: Any) -> None:
+    """Run events again, oldest first, with fresh attempts.
+
+    Name one event, or give filters. Filters take only dead letters unless you give --status.
+    Handlers that have succeeded do not run again unless you give --all or --handler.
+
+    \b
+    hookgate events replay stripe evt_123
+    hookgate events replay --source stripe --since 2h --dry-run
+    hookgate events replay --status unhandled --type 'invoice.*' --yes
+    """
+    from hookgate.cli import event_changes
+
+    event_changes.change(*context, verb="replay", **options)
+
+
+@events.command()
+@_named
+@filtered
+@click.option("--limit", type=click.IntRange(1), help="Only the oldest so many.")
+@_dry_run
+@_yes
+@as_json
+def discard(*context: Any, **options: Any) -> None:
+    """Delete events for good. A redelivery then counts as a duplicate.
+
+    Name one event, or give filters. Filters take only dead letters unless you give --status.
+
+    \b
+    hookgate events discard stripe evt_123
+    hookgate events discard --source stripe --until 7d --dry-run
+    """
+    from hookgate.cli import event_changes
+
+    event_changes.change(*context, verb="discard", **options)

@@ -1,0 +1,64 @@
+"""The options that choose events, shared by the `events` commands."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hookgate.cli.options import Moment
+from hookgate.config import Config, load_config
+
+if TYPE_CHECKING:
+    from hookgate.store import Store
+
+_STATUS = click.Choice(["queued", "running", "retrying", "done", "dead", "unhandled"])
+_TIME = "30m, 2h, 3d, or 2027-01-31T09:00 (UTC)"
+_FIELDS = ("source", "types", "statuses", "id", "key", "contains", "cause", "since", "until")
+
+
+def _not_blank(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str:
+    if value == "":  # a script's unset variable must not widen a discard to everything
+        raise click.BadParameter("it is empty")
+    return value or ""
+
+
+def _text(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
+    return click.option(name, metavar=metavar, callback=_not_blank, help=help)
+
+
+_OPTIONS = [
+    _text("--source", "NAME", "Only this source's."),
+    click.option("--type", "types", metavar="PATTERN", multiple=True, help="Such as 'invoice.*'."),
+    click.option("--status", "statuses", type=_STATUS, multiple=True, help="May be repeated."),
+    _text("--id", "ID", "The sender's delivery ID."),
+    _text("--key", "KEY", "An entity's key, as `events show` prints it."),
+    _text("--contains", "TEXT", "Text in the body. Reads each body, so narrow it if you can."),
+    _text("--cause", "CAUSE", "A group of dead letters, from `events dead`."),
+    click.option("--since", type=Moment(), help=f"Received from then on: {_TIME}."),
+    click.option("--until", type=Moment(), help="Received by then."),
+]
+
+
+def open_store() -> tuple[Config, "Store"]:
+    from hookgate.store import Store  # `hookgate --help` loads every command
+
+    config = load_config()
+    return config, Store(config)
+
+
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the filters, and calls the command with the configuration, the store and the query."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from hookgate.operating.finding import checked
+        from hookgate.store.search import Query
+
+        config, store = open_store()
+        query = Query(**{name: options.pop(name) for name in _FIELDS})
+        command(config, store, checked(config, store, query), **options)
+
+    for option in reversed(_OPTIONS):
+        run = option(run)
+    return run

@@ -1,0 +1,113 @@
+"""`hookgate stats`, `rejections`, `pause` and `resume`."""
+
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from hookgate.cli.filters import open_store
+from hookgate.cli.output import as_json, say, say_heading, say_json, say_table
+from hookgate.operating import words
+
+if TYPE_CHECKING:
+    from hookgate.operating.health import Health
+
+_COUNTERS = ("accepted", "duplicate", "filtered", "rejected", "done", "failed", "dead")
+
+
+@click.command()
+@as_json
+def stats(as_json: bool) -> None:
+    """Show backlogs, traffic, workers, Redis, and what needs attention."""
+    from hookgate.operating.health import examine
+    from hookgate.store.stats import summed
+
+    config, store = open_store()
+    health, last_day = examine(config, store), summed(store.stats.series("day"))
+    if as_json:
+        report = msgspec.to_builtins(health, enc_hook=dict)
+        for source in report["sources"]:
+            source["last_hour"] = dict.fromkeys(_COUNTERS, 0) | source["last_hour"]
+            source["last_day"] = dict.fromkeys(_COUNTERS, 0) | last_day[source["name"]]
+        return say_json(report)
+    _say_sources(health)
+    periods = {"hour": {s.name: s.last_hour for s in health.sources}, "day": last_day}
+    for period, counts in periods.items():
+        say()
+        rows = [(s.name, *(counts[s.name][name] for name in _COUNTERS), "") for s in health.sources]
+        say_table((f"LAST {period.upper():4}", *map(str.upper, _COUNTERS), ""), rows)
+    slots = words.counted(sum(worker.concurrency for worker in health.workers), "slot")
+    memory = f"{words.size(health.memory.used)} of {words.size(health.memory.limit)}"
+    say()
+    say(f"Workers: {len(health.workers)}, with {slots}")
+    say(f"Redis: {memory}; durability {health.durability}")
+    for source in health.sources:
+        if last := source.catch_up:
+            say(f"Catch-up for {source.name}, {words.ago(last.checked_at)}: {last.message}")
+    if health.problems:
+        say_heading("Needs attention")
+    for problem in health.problems:
+        say(f"  {problem.text} {problem.detail}".rstrip(), fg="yellow")
+    return None
+
+
+@click.command()
+@click.option("--source", metavar="NAME", help="Only this source's.")
+@as_json
+def rejections(source: str | None, as_json: bool) -> None:
+    """List a sample of the requests lately turned away, with likely fixes."""
+    from hookgate.operating.finding import require_source
+
+    config, store = open_store()
+    if source:
+        require_source(config, store, source)
+    samples = [sample for sample in store.stats.rejections() if source in (None, sample.source)]
+    if as_json:
+        for sample in samples:
+            say_json(msgspec.structs.asdict(sample) | {"fix": words.fix_for(sample.reason)})
+        return
+    rows = [(words.stamp(s.at), s.source or "-", s.reason, s.message) for s in samples]
+    say_table(("TIME (UTC)", "SOURCE", "REASON", "REPLY"), rows)
+    for reason in dict.fromkeys(sample.reason for sample in samples):
+        say_heading(reason)
+        say(words.fix_for(reason))
+    if not samples:
+        say("No rejections.", aside=True)
+
+
+@click.command()
+@click.argument("source")
+def pause(source: str) -> None:
+    """Hold a source's events. They are still accepted and stored."""
+    changed = _set_paused(source, True)
+    state = f"Paused {source}" if changed else f"{source} is already paused"
+    say(f"{state}: its events are stored, and wait for `hookgate resume {source}`.")
+
+
+@click.command()
+@click.argument("source")
+def resume(source: str) -> None:
+    """Let a paused source's events run."""
+    say(f"Resumed {source}." if _set_paused(source, False) else f"{source} was not paused.")
+
+
+def _set_paused(source: str, paused: bool) -> bool:
+    from hookgate.operating.finding import require_source
+
+    config, store = open_store()
+    require_source(config, store, source)
+    return store.events.set_paused(source, paused)
+
+
+def _say_sources(health: "Health") -> None:
+    rows = [
+        (
+            source.name,
+            *source.events.values(),
+            words.duration(source.backlog_age) if source.backlog_age else "-",
+            "paused" if source.paused else "removed" if source.removed else "",
+        )
+        for source in health.sources
+    ]
+    statuses = [status.upper() for source in health.sources[:1] for status in source.events]
+    say_table(("STORED   ", *statuses, "LONGEST WAIT", ""), rows)

@@ -1,0 +1,47 @@
+"""The geometry of the overview's bar charts. The template draws them as SVG."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from hookgate.store.stats import Counts
+
+INCOMING = ("accepted", "duplicate", "rejected")
+OUTCOMES = ("done", "unhandled", "dead")
+
+_SMALLEST = 3  # percent: one failure among thousands must still be seen
+
+
+class Segment(NamedTuple):
+    name: str
+    top: float
+    height: float
+
+
+class Bar(NamedTuple):
+    label: str
+    segments: list[Segment]
+
+
+class Chart(NamedTuple):
+    totals: dict[str, int]
+    peak: int
+    bars: list[Bar]
+
+
+def chart(series: dict[datetime, Counts], source: str, names: tuple[str, ...]) -> Chart:
+    """Stacked bars, in percent of the chart's height."""
+    steps = {at: {name: counts[source][name] for name in names} for at, counts in series.items()}
+    peak = max(sum(step.values()) for step in steps.values())
+    scale = 100 - _SMALLEST * (len(names) - 1)
+    bars = []
+    for at, step in steps.items():
+        top, segments = 100.0, []
+        for name, count in step.items():
+            if count:
+                height = max(scale * count / peak, _SMALLEST)
+                top -= height
+                segments.append(Segment(name, round(top, 1), round(height, 1)))
+        counts = ", ".join(f"{count:,} {name}" for name, count in step.items())
+        bars.append(Bar(f"{at:%H:%M} UTC: {counts}", segments))
+    totals = {name: sum(step[name] for step in steps.values()) for name in names}
+    return Chart(totals, peak, bars)

@@ -1,0 +1,176 @@
+"""rq-dashboard at /rq/, with the views that could harm an event, or grow with Redis, replaced."""
+
+import re
+from typing import Any
+
+from flask import Flask, abort, redirect, request, url_for
+from jinja2 import BaseLoader, Environment
+from rq import Queue, Worker
+from rq.exceptions import NoSuchJobError
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq_dashboard import web
+from werkzeug import Response
+from werkzeug.exceptions import NotFound
+
+from hookgate.console.context import console, event_url
+from hookgate.logs import log, printable
+from hookgate.operating.actions import Action, for_bulk
+from hookgate.operating.finding import all_sources, require_source
+from hookgate.secrets import redact
+from hookgate.store.jobs import queue_name, source_of
+from hookgate.store.records import EventRecord
+from hookgate.store.search import Query
+
+_CHANGES = ("requeue_job_view", "requeue_all")
+_REFUSED = ("delete_job_view", "empty_queue", "compact_queue")
+# The dashboard writes some of these into its scripts as they are.
+_ARGUMENTS = {
+    "instance_number": "0",
+    "queue_name": r"[\w.:-]+",
+    "registry_name": "queued|scheduled|deferred|started|finished|failed|canceled",
+    "order": "asc|dsc",
+    "per_page": r"[1-9]\d?|1\d\d|200",
+    "page": r"[1-9]\d{0,8}",
+    "job_id": r"[\w-]+",
+}
+_PATCHES = {
+    r"<%= \$\('<div/>'\)\.text\((.*?)\)\.html\(\) %>": r"<%- \1 %>",
+    r"<%=": "<%-",  # Underscore's escaping form
+    r'<script type="text/javascript">': '<script nonce="{{ g.nonce }}">',
+    r"url_for\('static', filename='favicon.ico'\)": "url_for('static', filename='icon.svg')",
+    r'<a [^>]*id="compact-btn"[^>]*>Compact</a>': "",
+    r'<ul class="navbar-nav mr-auto">': r"""\g<0><li class="nav-item">
+        <a href="{{ url_for('overview.home') }}" class="nav-link">&larr; hookgate</a></li>""",
+    r'<div id="job-data"': r"""<p><a href="{{ url_for('dashboard_event', job_id=id) }}">
+        This job's event in hookgate</a></p>\g<0>""",
+}
+
+
+class _Patched(BaseLoader):
+    def __init__(self, loader: BaseLoader) -> None:
+        self._loader = loader
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, Any, Any]:
+        text, path, is_current = self._loader.get_source(environment, template)
+        if template.startswith("rq_dashboard/"):
+            for pattern, replacement in _PATCHES.items():
+                text = re.sub(pattern, replacement, text)
+        return text, path, is_current
+
+
+class _JsonJob(Job):
+    """Some of the dashboard's calls name no serializer, and RQ's default would unpickle."""
+
+    def __init__(self, id: str | None = None, connection: Any = None, serializer: Any = None):
+        super().__init__(id, connection, JSONSerializer)
+
+
+class _JsonWorker(Worker):
+    job_class = _JsonJob
+
+    def _set_connection(self, connection: Any) -> Any:
+        return connection  # RQ would lengthen the timeout of the whole console's client
+
+
+def mount(app: Flask) -> None:
+    web.config.serializer, web.Job, web.Worker = JSONSerializer, _JsonJob, _JsonWorker
+    web.get_queue_registry_jobs_count = _page_of_jobs
+    app.config |= {"RQ_DASHBOARD_REDIS_URL": ["REDIS_URL"], "RQ_DASHBOARD_DISABLE_DELETE": True}
+    app.redis_conn = app.extensions["hookgate"].store.redis  # type: ignore[attr-defined]
+    app.register_blueprint(web.blueprint, url_prefix="/rq")
+    app.before_request_funcs["rq_dashboard"] = [_admit]  # in place of one that reconnects
+    app.view_functions["rq_dashboard.requeue_job_view"] = _requeue
+    app.view_functions["rq_dashboard.requeue_all"] = _requeue_all
+    app.view_functions["rq_dashboard.job_info"] = _job_info
+    app.add_url_rule("/rq/job/<job_id>/event", "dashboard_event", _to_event)
+    app.register_error_handler(NoSuchJobError, lambda _: app.handle_http_exception(NotFound()))
+    app.jinja_env.loader = _Patched(app.create_global_jinja_loader())
+
+
+def _admit() -> Response | None:
+    view, given = (request.endpoint or "").partition(".")[2], request.view_args or {}
+    if view in _REFUSED:
+        abort(403, "This would damage stored events. Discard them from the console instead.")
+    if view in _CHANGES and request.method != "POST":
+        abort(405)
+    for name, pattern in _ARGUMENTS.items():
+        if given.get(name) is not None and not re.fullmatch(pattern, str(given[name]), re.ASCII):
+            abort(404)
+    if view == "jobs_overview" and given["queue_name"] is None:  # it would show RQ's `default`
+        first = [*all_sources(console().config, console().store), "app"][0]
+        given = given | {"queue_name": queue_name(first), "registry_name": "failed", "order": "dsc"}
+        return redirect(url_for(".jobs_overview", **given))
+    return None
+
+
+def _page_of_jobs(
+    name: str, registry_name: str, offset: int, size: int, order: str, redis: Any
+) -> tuple[int, list[dict[str, Any]]]:
+    """The dashboard's own reads all earlier pages too, and removes IDs that have no job."""
+    queue = Queue(name, redis, serializer=JSONSerializer)
+    registry = getattr(queue, f"{registry_name}_job_registry", None)
+    total = queue.count if registry is None else registry.get_job_count(cleanup=False)
+    end = total - offset if order == "dsc" else min(offset + size, total)
+    start = max(end - size, 0) if order == "dsc" else offset
+    if start >= end:
+        return total, []
+    if registry is None:
+        ids = queue.get_job_ids(start, end - start)
+    else:
+        ids = registry.get_job_ids(start, end - 1, cleanup=False)
+    jobs = _JsonJob.fetch_many(ids[::-1] if order == "dsc" else ids, redis)
+    found = [job for job in jobs if job]
+    shown = [web.serialize_job(job) | {"status": job.get_status(refresh=False)} for job in found]
+    return total, _readable(shown)
+
+
+def _job_info(instance_number: int, job_id: str) -> dict[str, Any]:
+    return _readable([web.job_info.__wrapped__(instance_number, job_id)])[0]
+
+
+def _readable(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A stored description is cut short and stripped, for tools that do not escape it."""
+    events = _events_of([job["id"] for job in jobs])
+    for job, event in zip(jobs, events, strict=True):
+        if event:
+            handler = next((h.handler for h in event.handlers if h.job == job["id"]), "")
+            job["description"] = f"{event.source} {event.type} {event.id} {handler}".strip()
+        job["description"] = printable(redact(job["description"] or ""))
+        # A failure's record outlasts it, and would give a finished job a Requeue button.
+        error = job["exc_info"] if job["status"] == "failed" else None
+        job["exc_info"] = error and printable(redact(error), "\n\t")
+    return jobs
+
+
+def _requeue(job_id: str) -> dict[str, Any]:
+    store, event = console().store, _event_of(job_id)
+    if event.status != "dead":
+        abort(409, f"The event is no longer dead: it is {event.status}.")
+    Action("replay").on_one(store, event)
+    log.info("replay", source=event.source, id=event.id)
+    return {"status": "OK"}
+
+
+def _requeue_all(queue_name: str) -> dict[str, Any]:
+    store, source = console().store, source_of(queue_name)
+    if source == queue_name:
+        abort(404, "This queue is not one of hookgate's.")
+    require_source(console().config, store, source)
+    query = for_bulk(store, Query(source=source))
+    count = store.search.quick_count(query)
+    console().tasks.start(Action("replay"), query)
+    return {"status": "OK", "count": count}
+
+
+def _to_event(job_id: str) -> Response:
+    return redirect(event_url(_event_of(job_id)))
+
+
+def _event_of(job_id: str) -> EventRecord:
+    return _events_of([job_id])[0] or abort(404, "This job has no event in hookgate.")
+
+
+def _events_of(jobs: list[str]) -> list[EventRecord | None]:
+    store = console().store
+    return store.events.records([hit.job for hit in store.search.look_up(jobs)])

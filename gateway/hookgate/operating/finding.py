@@ -1,0 +1,102 @@
+"""Looking events up, a page at a time."""
+
+import math
+import re
+import time
+
+import msgspec
+
+from hookgate.config import Config
+from hookgate.errors import HookgateError
+from hookgate.store import Store
+from hookgate.store.records import EventRecord
+from hookgate.store.search import STATUSES, Query
+
+
+class NotFound(HookgateError):
+    """What the operator named does not exist."""
+
+
+class Page(msgspec.Struct):
+    events: list[EventRecord]
+    missing: int
+    """How many were listed, but their records are gone."""
+    examined: int
+    next: int | None
+    """Where to go on from, if there may be more."""
+
+
+def all_sources(config: Config, store: Store) -> list[str]:
+    """The configured ones, then those that only have events: `app`, and any that were removed."""
+    return list(dict.fromkeys([*config.sources, *store.upkeep.stored_sources()]))
+
+
+def require_source(config: Config, store: Store, source: str) -> None:
+    if source not in config.source_names and source not in (known := all_sources(config, store)):
+        raise NotFound(f"no source named {source!r}; there are: {', '.join(known) or 'none'}")
+
+
+def checked(config: Config, store: Store, query: Query) -> Query:
+    """A mistake in a filter is an error, not an empty list. A cause may be given by its start."""
+    if query.source:
+        require_source(config, store, query.source)
+    for status in set(query.statuses) - set(STATUSES):
+        raise HookgateError(f"no status named {status!r}; there are: {', '.join(STATUSES)}")
+    if query.since and query.until and query.since > query.until:
+        raise HookgateError("`since` is later than `until`")
+    if query.cause and not re.fullmatch("[0-9a-f]{40}", query.cause):
+        found = [c.digest for c in store.stats.causes() if c.digest.startswith(query.cause)]
+        if len(found) != 1:
+            raise NotFound(f"{query.cause!r} does not name one cause; see `hookgate events dead`")
+        return msgspec.structs.replace(query, cause=found[0])
+    return query
+
+
+def get_event(config: Config, store: Store, source: str, id: str) -> EventRecord:
+    require_source(config, store, source)
+    if event := store.events.get(source, id):
+        return event
+    if was_removed(store, source, id):
+        raise NotFound(f"{source} event {id!r} did arrive, but was discarded or is past retention")
+    raise NotFound(f"{source} has no event {id!r}: it may have been rejected, or filtered out")
+
+
+def was_removed(store: Store, source: str, id: str) -> bool:
+    """An event's ID is remembered for a while after the event itself is gone."""
+    return bool(store.events.held(source, [id])) and not store.events.get(source, id)
+
+
+def find_page(
+    store: Store,
+    query: Query,
+    limit: int,
+    after: int | None = None,
+    *,
+    seconds: float = math.inf,
+    oldest_first: bool = False,
+) -> Page:
+    """Ends early once it has looked for `seconds`."""
+    deadline = time.monotonic() + seconds
+    page, position = Page([], 0, 0, None), None
+    jobs: list[str] = []
+    for hit, fits in store.search.scan(query, after, oldest_first=oldest_first):
+        is_full, is_late = fits and len(jobs) >= limit, time.monotonic() > deadline
+        if (is_full or is_late) and position not in (None, hit.position):
+            page.next = position
+            break
+        position = hit.position
+        page.examined += 1
+        if fits and hit.status == "missing":
+            page.missing += 1
+        elif fits:
+            jobs.append(hit.job)
+    page.events = [event for event in store.events.records(jobs) if event]
+    return page
+
+
+def guess(store: Store, query: Query, text: str) -> Query:
+    """Takes the text as a delivery's ID or an entity's key if it is one, else as part of a body."""
+    for named in ({"id": text}, {"key": text}):
+        if next(store.search.scan(Query(**named)), None):  # type: ignore[arg-type]
+            return msgspec.structs.replace(query, **named)
+    return msgspec.structs.replace(query, contains=text)

@@ -1,0 +1,80 @@
+"""Times, amounts and advice, worded the same everywhere."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from hookgate.errors import HookgateError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+FIXES = {
+    "bad_signature": "The secret differs from the sender's, or a proxy changed the body. Put the "
+    "sender's current secret in this source's secret_env, and restart the ingress.",
+    "clock_skew": "Check this machine's clock (NTP). If it is right, an old request was resent.",
+    "missing_header": "The request was not signed. Set a secret at the sender, check this "
+    "source's `sender`, and see that no proxy drops the header. Scanners cause this too.",
+    "malformed_header": "The signature is in another format: check this source's `sender`.",
+    "wrong_url": "This sender signs the URL. Set `public_url` to the address that it was given.",
+    "content_encoding": "The body is not as it was signed. Turn off compression of requests at "
+    "the sender or the proxy.",
+    "bad_handshake": "The sender's check of the URL failed: compare its verify token or secret "
+    "with this source's.",
+    "reused_signature": "A signature came again with another event: someone may be replaying a "
+    "captured request. Change the secret if it goes on.",
+    "unknown_source": "The URL names no source. Correct it at the sender, or add the source to "
+    "hookgate.toml and restart the ingress.",
+    "method": "It was not a POST: often a browser, or a health check that belongs at /healthz.",
+    "too_large": "The body is past this source's limit. If it is genuine, raise its `max_body`.",
+    "stalled": "The body stopped arriving. Look at the network, or at the proxy in front.",
+    "disconnected": "The sender hung up in mid-body. Look at the network, or at the proxy.",
+    "busy": "Too many bytes were arriving at once. Raise `max_buffered` under [ingress], or add "
+    "ingress processes.",
+    "unavailable": "Redis could not store the event. Run `hookgate check`; then have the sender "
+    "send again, unless it retries by itself.",
+}
+"""The likely fix for each reason that a request is turned away."""
+
+
+def fix_for(reason: str) -> str:
+    return FIXES.get(reason, "See the ingress's log.")
+
+
+def parse_moment(text: str) -> datetime:
+    """A time ago, such as 2h, or a date and time, in UTC unless it says otherwise."""
+    text = text.strip()
+    try:
+        if past := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
+            return datetime.now(UTC) - timedelta(seconds=float(past[1]) * _UNITS[past[2]])
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise HookgateError(f"{text!r} is not like 30m, 2h, 3d or 2027-01-31T09:00") from None
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{int(seconds / length)} {unit}"
+    return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return "just now" if seconds < 10 else f"{duration(seconds)} ago"
+
+
+def stamp(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def size(count: float) -> str:
+    for unit, length in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= length:
+            return f"{count / length:.1f} {unit}"
+    return counted(int(count), "byte")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
