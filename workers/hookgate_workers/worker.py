@@ -82,6 +82,9 @@ class HookgateWorker(Worker):
     def _set_connection(self, connection: Redis) -> Redis:
         return connection  # RQ would lengthen its timeout to suit a blocking pop
 
+    def _pubsub_exception_handler(self, *_: Any) -> None:
+        time.sleep(1)  # RQ's would stop listening for good after a timeout or an ACL's refusal
+
     def _shutdown(self) -> None:
         if self._chores:
             self._chores.stop.set()

@@ -1,6 +1,8 @@
 """The ingress's routes. One delivery's whole way is `Ingress.__call__`."""
 
 import asyncio
+import multiprocessing
+import signal
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from hookgate.config import Config, load_config
 from hookgate.errors import HookgateError, Refused
-from hookgate.ingress.body import SMALL, BodyReader
+from hookgate.ingress.body import SMALL, BodyReader, lingering
 from hookgate.ingress.commit import GroupCommit
 from hookgate.ingress.endpoint import Endpoint
 from hookgate.logs import configure_logging, log, write_lines
@@ -92,6 +94,7 @@ class Ingress:
             await send(_OK_START)
             await send(_NO_BODY)
         else:
+            send = lingering(receive, send) if reply.status == 413 else send
             await Response(reply.body, reply.status, dict(reply.headers))(scope, receive, send)
 
     async def ready(self, _request: HttpRequest) -> Response:
@@ -158,8 +161,12 @@ class Ingress:
 
     async def _do_chores(self) -> None:
         running: asyncio.Future[None] | None = None
+        parent = multiprocessing.parent_process()
         while True:
             await asyncio.sleep(1)
+            if parent and not parent.is_alive():  # an orphan would keep the port from its successor
+                parent = None
+                signal.raise_signal(signal.SIGTERM)
             self._bodies.end_stalled()
             if running is None or running.done():
                 self._tally.seal()

@@ -2,14 +2,17 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Send
 
 from hookgate.config import IngressLimits
 from hookgate.errors import Refused
 
 SMALL = 64 * 1024  # uvicorn buffers this much for each connection anyway, so it is not budgeted
+_LINGER_SECONDS = 5
+_LINGER_BYTES = 50 * 2**20  # all that the example proxies let through
 
 
 class BodyReader:
@@ -91,6 +94,26 @@ class BodyReader:
             if self._overdrawn is chunks:
                 self._overdrawn = None
                 self._freed.set()
+
+
+def lingering(receive: Receive, send: Send) -> Send:
+    """Replies at once, but discards the rest of the body before it hangs up.
+
+    Closing on unread bytes resets the connection, and a proxy then reports 502, not our reply.
+    """
+
+    async def send_and_discard(message: Message) -> None:
+        if message["type"] == "http.response.body":
+            await send({**message, "more_body": True})
+            left = _LINGER_BYTES
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while left > 0 and (piece := await receive()).get("more_body"):
+                        left -= len(piece["body"])
+            message = {"type": "http.response.body"}
+        await send(message)
+
+    return send_and_discard
 
 
 def _too_large(limit: int) -> Refused:

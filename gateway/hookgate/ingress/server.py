@@ -1,6 +1,9 @@
 """Starting the ingress under uvicorn."""
 
+from contextlib import suppress
+
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from hookgate.config import Config
 from hookgate.errors import StoreError
@@ -9,6 +12,14 @@ from hookgate.logs import log
 from hookgate.processes import require_free
 from hookgate.sources import receiver_of
 from hookgate.store import Store
+
+
+class _Processes(Multiprocess):
+    def terminate_all(self) -> None:
+        # uvicorn would go on listening, so a proxy would wait here rather than try another ingress.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def serve(config: Config, host: str, port: int, processes: int) -> None:
@@ -20,7 +31,7 @@ def serve(config: Config, host: str, port: int, processes: int) -> None:
         log.warning("starting without Redis", error=str(error))
     require_free(host, port)
     log.info("ingress", host=host, port=port, sources=" ".join(config.sources))
-    uvicorn.run(
+    settings = uvicorn.Config(
         "hookgate.ingress.app:create_app",
         factory=True,
         host=host,
@@ -39,3 +50,8 @@ def serve(config: Config, host: str, port: int, processes: int) -> None:
         timeout_keep_alive=75,  # longer than proxies keep theirs, or a request meets a close
         timeout_graceful_shutdown=LONGEST_WAIT + 1,
     )
+    with suppress(KeyboardInterrupt):
+        if processes > 1:
+            _Processes(settings, [settings.bind_socket()]).run()
+        else:
+            uvicorn.Server(settings).run()
