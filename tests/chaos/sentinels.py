@@ -13,7 +13,7 @@ _QUICKER = ("info-period", 300, "ping-period", 200, "publish-period", 300, "tilt
 
 class Sentinels:
     def __init__(self, directory, replicas=2, sentinels=3, password=None, sentinel_password=None):
-        self.servers, self._processes, self.clients = [], [], []
+        self.servers, self.processes, self.clients = [], [], []
         try:
             self._start(directory, replicas, sentinels, password, sentinel_password)
         except BaseException:
@@ -24,7 +24,7 @@ class Sentinels:
         return self
 
     def __exit__(self, *_):
-        for process in self._processes:
+        for process in self.processes:
             process.kill_all()
         for server in self.servers:
             server.kill()
@@ -99,7 +99,7 @@ class Sentinels:
             path = directory / f"sentinel-{port}.conf"
             path.write_text("\n".join(lines))
             command = ["redis-server", path, "--sentinel"]
-            self._processes.append(Process(command, path.with_suffix(".log")))
+            self.processes.append(Process(command, path.with_suffix(".log")))
             wait_for(lambda port=port: is_listening(port))
             self.clients.append(redis.Redis("127.0.0.1", port, 0, sentinel_password, protocol=2))
             self.clients[-1].execute_command("SENTINEL", "DEBUG", *_QUICKER)

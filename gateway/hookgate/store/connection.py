@@ -36,11 +36,10 @@ def connect(url: str) -> Redis:
             client = sentinel.primary(sentinels, service, _options(url))
         else:
             client = Redis.from_pool(ConnectionPool(**_options(url)))
-    except (ValueError, TypeError):
-        raise ConfigError(_FORMS) from None
-    pool = client.connection_pool
-    try:
+        pool = client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # opens nothing, but reads each option
+    except ValueError:
+        raise ConfigError(_FORMS) from None
     except (TypeError, exceptions.RedisError) as error:
         cause = redact(str(error).rpartition("keyword argument ")[2])
         raise ConfigError(f"REDIS_URL has an option that does not fit it: {cause}") from None
@@ -87,7 +86,9 @@ def redis_errors(redis: Redis) -> Iterator[None]:
     try:
         yield
     except exceptions.AuthenticationError:
-        raise ConfigError("Redis refused the login: check REDIS_URL's user and password") from None
+        both = isinstance(redis.connection_pool, sentinel.PrimaryPool)
+        logins = "user, password and sentinel_password" if both else "user and password"
+        raise ConfigError(f"Redis refused the login: check REDIS_URL's {logins}") from None
     except exceptions.NoPermissionError as error:
         raise ConfigError(f"Redis's ACL forbids what hookgate needs: {error}") from None
     except exceptions.OutOfMemoryError:

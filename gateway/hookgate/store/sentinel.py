@@ -6,11 +6,24 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from redis import Redis, RedisError
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.exceptions import AuthenticationError
+from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 _URL = re.compile(r"(rediss?)\+sentinel://(.*@)?([^/@]+)/([^/?]+)(/\d*)?(\?.*)?")
 _ASK_EVERY = 1  # seconds
 _ASK_AFTER_SILENCE = 10  # each Sentinel that does not answer holds up a call for a second
+
+
+class _Sentinel(Sentinel):
+    def discover_master(self, service_name: str) -> Any:
+        try:
+            return super().discover_master(service_name)
+        except MasterNotFoundError as error:  # its message lists every option of every client
+            if AuthenticationError.__name__ in str(error):
+                raise AuthenticationError from None
+            raise MasterNotFoundError(
+                f"no Sentinel that answers knows a working primary named {service_name!r}"
+            ) from None
 
 
 class PrimaryPool(SentinelConnectionPool):
@@ -68,6 +81,6 @@ def primary(addresses: list[tuple[str, int]], service: str, options: dict[str, A
     password = options.pop("sentinel_password", None)
     for_sentinels = {k: v for k, v in options.items() if k not in ("db", "username")}
     for_sentinels |= {"password": password, "socket_timeout": 1, "socket_connect_timeout": 1}
-    sentinel = Sentinel(addresses, sentinel_kwargs=for_sentinels, **options)
+    sentinel = _Sentinel(addresses, sentinel_kwargs=for_sentinels, **options)
     client: Redis = sentinel.master_for(service, connection_pool_class=PrimaryPool)
     return client
