@@ -27,7 +27,7 @@ http {{
 class ReverseProxy:
     def __init__(self, kind, directory, ingress_ports, console_port):
         self.public, self.private = free_port(), free_port()
-        self._directory = directory
+        self.kind, self._directory = kind, directory
         self._trust = ssl.create_default_context(cafile=write_certificate(directory)[0])
         self._moves = {
             "127.0.0.1:8000": f"127.0.0.1:{ingress_ports[0]}",

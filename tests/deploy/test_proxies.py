@@ -106,7 +106,10 @@ def check_keep_alive(site):
 
 
 def check_either_ingress_may_be_down(site):
+    seen = len(site.proxy.process.output)
     site.ingresses[0].kill_all()
+    if site.proxy.kind == "caddy":  # twice, since it logs a failed check before it acts on it
+        wait_for(lambda: site.proxy.process.output[seen:].count("health_checker") >= 2)
     for id in range(4):
         assert site.post("github", os.urandom(100_000), id=f"down-{id}").status == 200
 

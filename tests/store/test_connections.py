@@ -6,7 +6,7 @@ from hookgate.errors import ConfigError, StoreError
 from hookgate.store.connection import connect, redis_errors
 from tests.chaos.sentinels import Sentinels
 from tests.deploy.certificates import write_certificate
-from tests.harness import free_port
+from tests.harness import Process, free_port, is_listening, wait_for
 
 
 def failure(url, kind):
@@ -108,6 +108,21 @@ def test_a_certificate_is_verified(tmp_path, start_redis):
     assert connect(f"rediss://127.0.0.1:{port}?ssl_cert_reqs=none").ping()
 
 
+def test_sentinel_over_tls(tmp_path, project, start_redis):
+    (certificate, key), port, sentinel_port = write_certificate(tmp_path), free_port(), free_port()
+    tls = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    start_redis("--tls-port", port, *tls)
+    (path := tmp_path / "sentinel.conf").write_text(f"sentinel monitor hooks 127.0.0.1 {port} 1")
+    command = ["redis-server", path, "--sentinel", "--bind", "127.0.0.1", "--port", "0", *tls]
+    command += ["--tls-port", str(sentinel_port), "--tls-replication", "yes"]
+    command += ["--tls-ca-cert-file", certificate]
+    project.processes.append(Process(command, tmp_path / "sentinel.log"))
+    wait_for(lambda: is_listening(sentinel_port))
+    url = f"rediss+sentinel://localhost:{sentinel_port}/hooks"
+    assert connect(f"{url}?ssl_ca_certs={certificate}&ssl_check_hostname=false").ping()
+    assert "certificate" in failure(url, StoreError)
+
+
 def test_sentinel_failures(tmp_path):
     passwords = {"password": "hunter2", "sentinel_password": "hunter3"}
     with Sentinels(tmp_path, replicas=0, sentinels=1, **passwords) as servers:
@@ -116,4 +131,5 @@ def test_sentinel_failures(tmp_path):
         assert "refused the login" in failure(url.replace("hunter2", "hunter4"), ConfigError)
         assert "sentinel_password" in failure(url.replace("hunter3", "hunter4"), ConfigError)
         assert "'other'" in failure(url.replace("/hooks", "/other"), StoreError)
-    assert "no Sentinel that answers" in failure(url, StoreError)
+    message = failure(url, StoreError)
+    assert ("Connection refused" in message, len(message) < 300) == (True, True)

@@ -3,13 +3,14 @@
 import os
 import signal
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from hookgate.ingress.endpoint import Endpoint
 from hookgate.store import keys
+from hookgate.store.jobs import LEASE
 from tests.chaos.proxy import Proxy
 from tests.harness import is_listening, request, wait_for
 
@@ -19,6 +20,7 @@ RECORD = """
         ran(event)
 """
 SLACK = '[sources.slack]\nsender = "slack"\nsecret_env = "SECRET"\n'  # it waits only 3 s
+URL = 'public_url = "https://hooks.example.com"'
 
 
 @pytest.fixture
@@ -92,15 +94,29 @@ def test_in_a_long_outage_senders_get_503_and_then_retries_and_new_jobs_run(proj
     assert "Traceback" not in ingress.output
 
 
-def test_the_503_is_decided_by_the_senders_time_limit_and_not_by_redis(project, redis_server):
+def test_a_request_waits_for_most_of_its_senders_time_limit_and_never_all(project):
+    for sender in ("sentry", "slack", "github", "twilio", "vercel"):
+        project.configure(f'[sources.any]\nsender = "{sender}"\nsecret_env = "SECRET"', top=URL)
+        endpoint = Endpoint(project.config, "any", project.store.intake)
+        assert 0.75 <= endpoint.patience / endpoint.sender.time_limit < 0.95
+
+
+def test_the_503_comes_even_if_redis_never_times_out(project, redis_server):
     project.configure(SLACK)
-    project.set_env(REDIS_URL=f"{redis_server.url}?socket_timeout=600")
-    project.serve()
+    project.serve(env={"REDIS_URL": f"{redis_server.url}?socket_timeout=600"})
     redis_server.process.send_signal(signal.SIGSTOP)
-    began = time.monotonic()
     assert project.post("slack", "message").status == 503
-    assert time.monotonic() - began > 2
     redis_server.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("seconds_left", [-30, 0.5])
+def test_after_an_outage_a_worker_gets_time_to_renew_its_lease(project, redis_server, seconds_left):
+    client = redis_server.client
+    now = client.time()[0]
+    client.zadd(keys.LEASES, {"worker-1": int((now + seconds_left) * 1e6)})
+    client.set(keys.TENDED, int((now + seconds_left - LEASE) * 1e6))
+    project.store.upkeep.tend()
+    assert client.zscore(keys.LEASES, "worker-1") > (now + 5) * 1e6
 
 
 def test_processes_that_start_before_redis_wait_for_it(project, redis_server):
@@ -118,7 +134,7 @@ def test_processes_that_start_before_redis_wait_for_it(project, redis_server):
 def test_an_ingress_never_stores_in_a_redis_that_came_back_unsafe(project, redis_server):
     project.configure(SLACK)
     ingress = project.serve()
-    assert project.post("slack", "message").status == 200
+    assert project.post("shop", "order").status == 200
     redis_server.kill()
     redis_server.command += ["--appendonly", "no"]
     redis_server.start()

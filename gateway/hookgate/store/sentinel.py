@@ -21,9 +21,9 @@ class _Sentinel(Sentinel):
         except MasterNotFoundError as error:  # its message lists every option of every client
             if AuthenticationError.__name__ in str(error):
                 raise AuthenticationError from None
-            raise MasterNotFoundError(
-                f"no Sentinel that answers knows a working primary named {service_name!r}"
-            ) from None
+            _, failed, last = str(error).rpartition("> - ")
+            problem = f"no Sentinel knows a working primary named {service_name!r}"
+            raise MasterNotFoundError(f"{problem} ({last})" if failed else problem) from None
 
 
 class PrimaryPool(SentinelConnectionPool):

@@ -66,12 +66,13 @@ end
 for _, worker in ipairs(args.renew) do
   call('ZADD', LEASES, 'XX', int(now + args.lease * SECOND), worker)
 end
--- After an outage every lease looks expired, though nobody could have renewed it.
+-- After an outage leases have run out, or soon will, though nobody could have renewed them.
 local tended = tonumber(call('SET', TENDED, int(now), 'GET')) or now
-local gone = args.gone
-for _, worker in ipairs(call('ZRANGE', LEASES, '-inf', int(now), 'BYSCORE')) do
-  if now - tended > OUTAGE then
-    call('ZADD', LEASES, int(now + GRACE), worker)
+local gone, after_outage = args.gone, now - tended > OUTAGE
+local horizon = int(after_outage and now + GRACE or now)
+for _, worker in ipairs(call('ZRANGE', LEASES, '-inf', horizon, 'BYSCORE')) do
+  if after_outage then
+    call('ZADD', LEASES, horizon, worker)
   else
     gone[worker] = gone[worker] or 'The worker stopped renewing its lease.'
   end
