@@ -5,6 +5,7 @@ import time
 
 from hookgate.logs import log
 from hookgate.store import Store
+from hookgate_workers.alerts import Alerts
 from hookgate_workers.project import Project
 
 _WARN_EVERY = 300
@@ -17,6 +18,7 @@ class Chores:
         self._store = store
         self._sources = sources
         self._next_warning = 0.0
+        self._alerts = Alerts(project.config, store)
         configured = project.config.sources
         self._catching_up = [s for s in sources if s in configured and configured[s].catch_up]
         if self._catching_up:
@@ -33,6 +35,7 @@ class Chores:
             self._run_due(self._project.config, self._store, self._catching_up, self.stop)
 
     def watch(self) -> None:
+        self._alerts.check()
         if time.monotonic() >= self._next_warning:
             stranded = self._store.upkeep.stranded([*self._project.sources, *self._sources])
             self._next_warning = time.monotonic() + _WARN_EVERY

@@ -35,6 +35,8 @@ def change(
     handler: str | None = None,
 ) -> None:
     action = Action(verb, all, handler)
+    if handler is not None and not (handler and handler.isprintable()):
+        raise click.BadParameter("that is no handler's name", param_hint="--handler")
     if event := named_event(config, store, query, named):
         return _change_one(store, action, event, dry_run, as_json)
     bulk = for_bulk(store, query)

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import click
@@ -92,7 +93,10 @@ def tail(store: Store, query: Query, limit: int, as_json: bool) -> None:
     position = store.search.now()
     earlier = find_page(store, query, limit, position + 1).events[:limit] if limit else []
     say_events(earlier[::-1], as_json, header=False)
-    followed = {event.job: event.status for event in earlier}
+    unfinished = msgspec.structs.replace(query, statuses=("queued", "running", "retrying"))
+    scanned = islice(store.search.scan(unfinished, position + 1), _FOLLOWED)
+    followed = {hit.job: hit.status for hit, fits in scanned if fits}
+    followed |= {event.job: event.status for event in earlier}
     say("Waiting for events; Ctrl-C stops.", aside=True)
     is_down = False
     with suppress(KeyboardInterrupt):
@@ -109,7 +113,7 @@ def tail(store: Store, query: Query, limit: int, as_json: bool) -> None:
                 if not is_down:
                     say(f"{error}; still trying.", aside=True)
                 is_down = True
-            time.sleep(0.25)
+            time.sleep(0.5)
 
 
 def dead(store: Store, as_json: bool) -> None:

@@ -9,7 +9,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 FIXES = {
     "bad_signature": "The secret differs from the sender's, or a proxy changed the body. Put the "
-    "sender's current secret in this source's secret_env, and restart the ingress.",
+    "sender's current secret in this source's `secret_env`, and restart the ingress.",
     "clock_skew": "Check this machine's clock (NTP). If it is right, an old request was resent.",
     "missing_header": "The request was not signed. Set a secret at the sender, check this "
     "source's `sender`, and see that no proxy drops the header. Scanners cause this too.",
@@ -52,8 +52,10 @@ def parse_moment(text: str) -> datetime:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.001:
+        return "<1 ms"
     if seconds < 0.9995:
-        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+        return f"{seconds * 1000:.0f} ms"
     for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{int(seconds / length)} {unit}"

@@ -1,0 +1,220 @@
+"""How quick the console and the commands are with many events stored, and what a replay costs.
+
+python -m tests.benchmarks.operating [--events 1000000]
+"""
+
+import argparse
+import base64
+import contextlib
+import http.client
+import io
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from hookgate.cli import main as hookgate
+from hookgate.senders import Delivery
+from hookgate.store.jobs import Jobs
+from hookgate.store.operations import Death, Enter, Gate, Settle, history_line
+from hookgate.store.search import Query
+from tests.harness import Project, RedisServer, free_port, request, wait_for
+
+GOAL_MS = 200
+REPEATS = 7
+TYPES = 60  # for each source: about as many as GitHub sends
+CAUSES = 20
+BATCH = 250
+PASSWORD = "benchmark"
+HANDLERS = """
+    @router.on("github", name="github")
+    @router.on("shop", name="shop")
+    def handle(event):
+        event.json
+"""
+
+
+def fill(project, total):
+    """Through the real scripts: a tenth dead, a twentieth queued, the rest done. 1 KB each."""
+    store, chance = project.store, random.Random(1)
+    traceback = "Traceback (most recent call last):\n" + '  File "a.py", line 1\n    f()\n' * 12
+    errors = [f"ValueError: cause {chr(97 + n)}" for n in range(CAUSES)]
+    deaths = [Death.of(error, error, traceback + error) for error in errors]
+    jobs = Jobs(store.redis, "filler", ["github", "shop"], suspects=False)
+    padding = {f"field_{n}": chance.randbytes(12).hex() for n in range(24)}
+    settled = dead = 0
+    for start in range(0, total, BATCH):
+        source = ("github", "shop")[start // BATCH % 2]
+        deliveries = [
+            Delivery(f"evt_{n}", f"kind{n % TYPES // 6}.action{n % 6}", _body(n, padding))
+            for n in range(start, min(start + BATCH, total))
+        ]
+        store.accept(source, deliveries, {"content-type": "application/json"}, remember=604_800)
+        if start >= total * 0.95:
+            continue
+        operations = []
+        for claim in jobs.exchange([], len(deliveries)).claims:
+            settled += 1
+            if settled % 1000 == 0:
+                gate = Gate(claim.job, "key", 1)
+                operations.append(Enter(claim.job, claim.token, source, [gate], "0", "customer"))
+            fails = dead < settled / 9.5 and dead < total // 10
+            line = history_line(time.time(), 0.01, 1, "failed" if fails else "done")
+            settle = Settle(claim.job, claim.token, "dead" if fails else "done", source, line)
+            if fails:
+                settle.death = deaths[dead % CAUSES]
+                settle.detail = traceback + settle.death.error
+                dead += 1
+            operations.append(settle)
+        jobs.exchange(operations, 0)
+
+
+def _body(n, padding):
+    return json.dumps({"number": n, "customer": f"cus_{n}", **padding}).encode()
+
+
+def timed(call):
+    times = []
+    for _ in range(REPEATS):
+        began = time.perf_counter()
+        call()
+        times.append((time.perf_counter() - began) * 1000)
+    return statistics.median(times), max(times)
+
+
+def pages(project, total):
+    store = project.store
+    cause = store.stats.causes()[0].digest
+    dead = next(store.search.scan(Query(statuses=("dead",))))[0]
+    middle = store.search.select(Query(id=f"evt_{total // 2}"))[0].position
+    finished = store.stats.census("github").events["done"]
+    jobs = "/rq/0/data/jobs/hookgate-github"
+    return {
+        "Overview, last hour": "/",
+        "Overview, last day": "/?period=day",
+        "Events": "/events",
+        "Events, halfway back": f"/events?after={middle}",
+        "Events by source, type, status and time": (
+            "/events?source=github&type=kind3&status=dead&since=1d"
+        ),
+        "Events that are queued": "/events?status=queued",
+        "Find by delivery ID": "/events?q=evt_7",
+        "Find by entity key": "/events?q=customer",
+        "Search in bodies, no match (one bounded step)": "/events?q=nowhere",
+        "An event": f"/events/{dead.job}",
+        "Dead letters": "/dead",
+        "Dead letters of one cause": f"/events?cause={cause}",
+        "The count before replaying all dead letters": "/bulk/replay",
+        "The count before discarding one cause": f"/bulk/discard?cause={cause}",
+        "Rejections": "/rejections",
+        "/metrics": "/metrics",
+        "RQ: queues": "/rq/0/data/queues.json",
+        "RQ: failed jobs": f"{jobs}/failed/50/dsc/1.json",
+        "RQ: finished jobs, last page": f"{jobs}/finished/50/asc/{finished // 50}.json",
+        "RQ: queued jobs, last page": f"{jobs}/queued/50/dsc/1.json",
+        "RQ: a job": f"/rq/0/data/job/{dead.job}.json",
+    }
+
+
+def time_reading(project, total):
+    port = free_port()
+    console = project.listen(port, "console", env={"HOOKGATE_CONSOLE_PASSWORD": PASSWORD})
+    login = {"Authorization": "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()}
+
+    def get(path):
+        assert request(port, "GET", path, headers=login).status == 200, path
+
+    def run(command):  # in this process, to leave out Python's start
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            hookgate(command.split(), standalone_mode=False)
+
+    rows = {name: timed(lambda p=path: get(p)) for name, path in pages(project, total).items()}
+    for command in (
+        "events list",
+        "events list --status dead --type kind3 --since 1d",
+        "events list --id evt_7",
+        "events list --key customer",
+        "events list --json --limit 500",
+        "events show github evt_7",
+        "events dead",
+        "stats",
+    ):
+        rows[f"`hookgate {command}`"] = timed(lambda c=command: run(c))
+    console.kill_all()
+    return rows
+
+
+def deliver(project, goes_on):
+    """Sends one delivery every 5 ms. A reply that is late counts against those it held up."""
+    connection = http.client.HTTPConnection("127.0.0.1", project.port, timeout=60)
+    times, due = [], time.perf_counter()
+    while goes_on(times):
+        signed = project.signed("shop", "ping", {}, id=f"live-{time.time_ns()}")
+        due += 0.005
+        time.sleep(max(due - time.perf_counter(), 0))
+        connection.request("POST", "/hooks/shop", signed.body, signed.headers)
+        reply = connection.getresponse()
+        assert (reply.status, reply.read()) == (200, b"")
+        times.append((time.perf_counter() - due) * 1000)
+    connection.close()
+    return times
+
+
+def slowest_call(redis):
+    calls = redis.execute_command("SLOWLOG", "GET", -1)
+    redis.slowlog_reset()
+    return max((call[2] for call in calls), default=0) / 1000
+
+
+def time_replay(project):
+    project.serve()
+    project.worker()
+    wait_for(lambda: not project.store.search.quick_count(Query(statuses=("queued",))), 600, 0.5)
+    project.store.redis.slowlog_reset()
+    quiet = deliver(project, lambda times: len(times) < 1000)
+    began = time.perf_counter()
+    replay = project.start("events", "replay", "--status", "dead", "--yes", "--json")
+    busy = deliver(project, lambda _: replay.poll() is None)
+    return quiet, busy, time.perf_counter() - began, json.loads(replay.output)["replayed"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    total = parser.parse_args().events
+    with contextlib.ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        settings = ("--slowlog-log-slower-than", 1000, "--slowlog-max-len", 100_000)
+        server = RedisServer(directory / "redis", *settings, "--auto-aof-rewrite-percentage", 0)
+        stack.callback(server.kill)
+        project = Project(directory / "project", server.url)
+        stack.callback(lambda: [process.kill_all() for process in project.processes])
+        project.handlers(HANDLERS)
+        print(f"Storing {total:,} events...", file=sys.stderr)
+        fill(project, total)
+        redis = project.store.redis
+        redis.slowlog_reset()
+        rows = time_reading(project, total)
+        print(f"| With {total:,} events | Median of {REPEATS}, ms | Slowest, ms |\n|---|--:|--:|")
+        for name, (median, slowest) in rows.items():
+            missed = f" (over {GOAL_MS})" if median >= GOAL_MS else ""
+            print(f"| {name} | {median:.0f}{missed} | {slowest:.0f} |")
+        print(f"\nRedis's slowest call for these: {slowest_call(redis):.1f} ms.\n", flush=True)
+
+        quiet, busy, seconds, replayed = time_replay(project)
+        print("| 200 deliveries a second | Deliveries | Median, ms | p99, ms | Slowest, ms |")
+        print("|---|--:|--:|--:|--:|")
+        for name, times in (("With no replay", quiet), ("During the replay", busy)):
+            marks = statistics.quantiles(times, n=100, method="inclusive")
+            print(
+                f"| {name} | {len(times):,} | {marks[49]:.1f} | {marks[98]:.1f} | {max(times):.0f} |"
+            )
+        print(f"\nReplayed {replayed:,} dead letters in {seconds:.1f} s, as a worker ran them.")
+        print(f"Redis's slowest call meanwhile: {slowest_call(redis):.1f} ms.")
+
+
+if __name__ == "__main__":
+    main()
