@@ -209,9 +209,8 @@ def main():
         print("|---|--:|--:|--:|--:|")
         for name, times in (("With no replay", quiet), ("During the replay", busy)):
             marks = statistics.quantiles(times, n=100, method="inclusive")
-            print(
-                f"| {name} | {len(times):,} | {marks[49]:.1f} | {marks[98]:.1f} | {max(times):.0f} |"
-            )
+            spread = " | ".join(f"{ms:.1f}" for ms in (marks[49], marks[98], max(times)))
+            print(f"| {name} | {len(times):,} | {spread} |")
         print(f"\nReplayed {replayed:,} dead letters in {seconds:.1f} s, as a worker ran them.")
         print(f"Redis's slowest call meanwhile: {slowest_call(redis):.1f} ms.")
 

@@ -97,6 +97,8 @@ def _admit() -> Response | None:
     for name, pattern in _ARGUMENTS.items():
         if given.get(name) is not None and not re.fullmatch(pattern, str(given[name]), re.ASCII):
             abort(404)
+    if view == "queues_overview":  # it would answer an outage with a bare 200
+        console().store.redis.ping()
     if view == "jobs_overview" and given["queue_name"] is None:  # it would show RQ's `default`
         first = [*all_sources(console().config, console().store), "app"][0]
         given = given | {"queue_name": queue_name(first), "registry_name": "failed", "order": "dsc"}
