@@ -6,7 +6,6 @@ python -m tests.benchmarks.operating [--events 1000000]
 import argparse
 import base64
 import contextlib
-import http.client
 import io
 import json
 import random
@@ -14,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hookgate.cli import main as hookgate
@@ -148,19 +148,19 @@ def time_reading(project, total):
 
 
 def deliver(project, goes_on):
-    """Sends one delivery every 5 ms. A reply that is late counts against those it held up."""
-    connection = http.client.HTTPConnection("127.0.0.1", project.port, timeout=60)
-    times, due = [], time.perf_counter()
-    while goes_on(times):
-        signed = project.signed("shop", "ping", {}, id=f"live-{time.time_ns()}")
-        due += 0.005
-        time.sleep(max(due - time.perf_counter(), 0))
-        connection.request("POST", "/hooks/shop", signed.body, signed.headers)
-        reply = connection.getresponse()
-        assert (reply.status, reply.read()) == (200, b"")
-        times.append((time.perf_counter() - due) * 1000)
-    connection.close()
-    return times
+    """Starts a delivery every 5 ms, answered or not, and times each from when it was due."""
+
+    def send(due):
+        assert project.post("shop", "ping", {}, id=f"live-{due}").status == 200
+        return (time.perf_counter() - due) * 1000
+
+    sent, due = [], time.perf_counter()
+    with ThreadPoolExecutor(64) as senders:
+        while goes_on(sent):
+            due += 0.005
+            time.sleep(max(due - time.perf_counter(), 0))
+            sent.append(senders.submit(send, due))
+    return [delivery.result() for delivery in sent]
 
 
 def slowest_call(redis):
@@ -174,7 +174,7 @@ def time_replay(project):
     project.worker()
     wait_for(lambda: not project.store.search.quick_count(Query(statuses=("queued",))), 600, 0.5)
     project.store.redis.slowlog_reset()
-    quiet = deliver(project, lambda times: len(times) < 1000)
+    quiet = deliver(project, lambda sent: len(sent) < 1000)
     began = time.perf_counter()
     replay = project.start("events", "replay", "--status", "dead", "--yes", "--json")
     busy = deliver(project, lambda _: replay.poll() is None)

@@ -1,5 +1,6 @@
 """`hookgate events`: its options and help. The work is in `event_views` and `event_changes`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -10,8 +11,17 @@ from hookgate.cli.output import as_json
 # The commands import their work themselves, since `hookgate --help` loads this module.
 
 _named = click.argument("named", metavar="[SOURCE ID]", nargs=-1)
-_dry_run = click.option("--dry-run", is_flag=True, help="List the events, and change nothing.")
-_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+def _changing(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        as_json,
+        click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
+        click.option("--dry-run", is_flag=True, help="List the events, and change nothing."),
+        click.option("--limit", type=click.IntRange(1), help="Only the oldest so many."),
+    ):
+        command = option(command)
+    return command
 
 
 @click.group()
@@ -81,10 +91,7 @@ def dead(as_json: bool) -> None:
 @filtered
 @click.option("--all", is_flag=True, help="Also run handlers that have succeeded.")
 @click.option("--handler", metavar="NAME", help="Run only this one, even if it has succeeded.")
-@click.option("--limit", type=click.IntRange(1), help="Only the oldest so many.")
-@_dry_run
-@_yes
-@as_json
+@_changing
 def replay(*context: Any, **options: Any) -> None:
     """Run events again, oldest first, with fresh attempts.
 
@@ -104,10 +111,7 @@ def replay(*context: Any, **options: Any) -> None:
 @events.command()
 @_named
 @filtered
-@click.option("--limit", type=click.IntRange(1), help="Only the oldest so many.")
-@_dry_run
-@_yes
-@as_json
+@_changing
 def discard(*context: Any, **options: Any) -> None:
     """Delete events for good. A redelivery then counts as a duplicate.
 

@@ -65,7 +65,6 @@ def serve(config: Config, host: str, port: int) -> None:
         lifespan="off",
         log_config=None,
         access_log=False,
-        proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=2,
     )

@@ -46,8 +46,8 @@ class Rejection(msgspec.Struct, frozen=True):
     at: datetime
     source: str
     reason: str
-    message: str = ""
-    request_id: str = ""
+    message: str
+    request_id: str
 
 
 class Worker(msgspec.Struct, frozen=True):
