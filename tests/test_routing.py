@@ -1,8 +1,9 @@
 """The router, outcomes and `hookgate.testing`, with no Redis."""
 
+import asyncio
 import functools
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from hypothesis import given
@@ -158,3 +159,39 @@ def test_sign_agrees_with_stripes_sdk():
     request = sign("stripe", "whsec_1", "invoice.paid", id="evt_1")
     signature = request.headers["stripe-signature"]
     assert stripe.Webhook.construct_event(request.body, signature, "whsec_1").id == "evt_1"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_hook_cannot_swallow_an_inner_hooks_failure_either(is_async):
+    router = Router()
+
+    @router.around
+    def report(event):
+        with suppress(OSError):
+            yield
+
+    @router.around
+    def commit(event):
+        yield
+        raise OSError("the commit failed")
+
+    async def fine(event):
+        pass
+
+    router.on("shop", name="h")(fine if is_async else lambda event: None)
+    assert deliver(router, "shop", "a").outcomes["h"].error == "OSError: the commit failed"
+
+
+def test_deliver_works_in_an_async_test_and_publishes_an_id_once():
+    router = Router()
+
+    @router.on("shop")
+    async def announce(event):
+        publish("a", {}, id="1")
+        publish(event.type, {}, id="1")
+
+    async def test():
+        return deliver(router, "shop", "a"), deliver(router, "shop", "b")
+
+    same, other = asyncio.run(test())
+    assert (same.status, len(same.published), other.status) == ("done", 1, "retrying")

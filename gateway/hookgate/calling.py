@@ -15,7 +15,7 @@ from hookgate.routing import Around, Handler
 class Call:
     """One attempt of one handler. Workers and `hookgate.testing` both run handlers through it."""
 
-    __slots__ = ("arounds", "event", "fetch", "handler", "version")
+    __slots__ = ("_failure", "arounds", "event", "fetch", "handler", "version")
 
     def __init__(
         self,
@@ -29,6 +29,7 @@ class Call:
         self.arounds = arounds
         self.fetch = fetch or handler.fetch
         self.version = 0.0
+        self._failure: BaseException | None = None
 
     def run(self) -> object:
         if not self.arounds:
@@ -37,12 +38,11 @@ class Call:
             for around in self.arounds:
                 if isinstance(manager := around(self.event), AbstractContextManager):
                     stack.enter_context(manager)
-            try:
-                return self._handle()
-            except BaseException as error:
-                failure = error
-                raise
-        raise failure  # a hook that swallows the error must not turn it into success
+                    stack.push(self._note_failure)
+            result = self._handle()
+        if self._failure is not None:
+            raise self._failure
+        return result
 
     async def run_async(self) -> object:
         if not self.arounds:
@@ -53,12 +53,16 @@ class Call:
                     stack.enter_context(manager)
                 else:
                     await stack.enter_async_context(manager)
-            try:
-                return await self._handle_async()
-            except BaseException as error:
-                failure = error
-                raise
-        raise failure
+                stack.push(self._note_failure)
+            result = await self._handle_async()
+        if self._failure is not None:
+            raise self._failure
+        return result
+
+    def _note_failure(self, _kind: object, error: BaseException | None, _frames: object) -> None:
+        """A hook may swallow the handler's error, or an inner hook's. It is a failure still."""
+        if error is not None:
+            self._failure = error
 
     def _handle(self) -> object:
         if self.fetch:
@@ -83,7 +87,9 @@ class Call:
 
 def entity_of(handler: Handler, event: Event) -> Entity | None:
     """What the handler's own `key` says the event is about."""
-    key = handler.key(event) if handler.key else None
+    if not handler.key:
+        return None
+    key = handler.key(event)
     if key is None and handler.latest:
         raise Reject("the event is about no entity: key= returned None")
     return None if key is None else Entity(str(key))

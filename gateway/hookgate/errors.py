@@ -42,7 +42,7 @@ class RetryLater(HookgateError):
         if not 0 <= seconds < math.inf:
             raise ValueError(f"RetryLater takes seconds, 0 or more, not {seconds!r}")
         super().__init__(reason or f"asked to wait {seconds:g} s")
-        self.seconds = seconds
+        self.seconds = float(seconds)
 
 
 class AttemptFailed(HookgateError):

@@ -6,6 +6,9 @@ import msgspec
 
 from hookgate.event import Event
 
+GONE = 1e18
+"""The version of a deletion, and of a fetch that found the entity gone: nothing comes after."""
+
 
 class Entity(msgspec.Struct, frozen=True):
     """What an event is about."""

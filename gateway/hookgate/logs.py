@@ -87,8 +87,13 @@ def write_lines(lines: list[dict[str, Any]]) -> None:
 def _emit(_logger: object, _method: str, line: EventDict) -> EventDict:
     if fields := about.get():
         line = {**line, **{k: v for k, v in fields.items() if k not in line}}
-    write_lines([{k: redact(v) if isinstance(v, str) else v for k, v in line.items()}])
+    write_lines([{name: _without_secrets(value) for name, value in line.items()}])
     raise structlog.DropEvent
+
+
+def _without_secrets(value: object) -> object:
+    text = value if isinstance(value, str) else repr(value)
+    return value if (redacted := redact(text)) == text else redacted
 
 
 class _Bridge(logging.Handler):

@@ -72,7 +72,7 @@ def clean(text: str, limit: int = _MAX_TRACEBACK) -> str:
 
 def _describe(error: BaseException) -> tuple[str, str]:
     if isinstance(error, AttemptFailed | RetryLater):
-        text = clean(str(error))
+        text = clean(str(error)).strip() or type(error).__name__
         return clean(text.partition("\n")[0], _MAX_ERROR), text
     frames = error.__traceback__
     while frames and Path(frames.tb_frame.f_code.co_filename).parent.name in _OURS:

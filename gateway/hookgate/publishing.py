@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from hookgate.config import APP, DAY, config_path, load_config
 from hookgate.errors import HookgateError, StoreError
+from hookgate.names import storable
 from hookgate.payloads import to_body
 from hookgate.senders.messages import Delivery
 
@@ -41,18 +42,30 @@ def publish(type: str, data: object, id: str | None = None) -> str:
         raise HookgateError(f"publish() takes at most {_MAX_BODY} bytes, not {len(body)}")
     delivery = Delivery(str(uuid.uuid4() if id is None else id), type, body)
     if (kept := captured.get()) is not None:
-        kept.append(delivery)
+        if earlier := next((other for other in kept if other.id == delivery.id), None):
+            _require_same(earlier.type, delivery)
+        else:
+            kept.append(delivery)
         return delivery.id
-    deadline = time.monotonic() + _PATIENCE
+    store, deadline = _store(config_path(), os.getpid()), time.monotonic() + _PATIENCE
     while True:
         try:
-            _store(config_path(), os.getpid()).accept(APP, [delivery], HEADERS, remember=7 * DAY)
+            [result] = store.accept(APP, [delivery], HEADERS, remember=7 * DAY)
+            if result != "stored" and (stored := store.events.get(APP, delivery.id)):
+                _require_same(stored.type, delivery)
+            return delivery.id
         except StoreError:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
-        else:
-            return delivery.id
+
+
+def _require_same(stored_type: str, delivery: Delivery) -> None:
+    if storable(stored_type) != storable(delivery.type):
+        raise HookgateError(
+            f"publish(): the ID {delivery.id!r} belongs to a {stored_type!r} event already, so "
+            f"this {delivery.type!r} would be dropped as its duplicate; put the type in the ID"
+        )
 
 
 @cache

@@ -14,6 +14,8 @@ from hookgate.patterns import matcher
 F = TypeVar("F", bound=Callable[..., Any])
 Around = Callable[[Event], Any]
 
+_SECONDS = ("timeout", "debounce", "max_wait")
+
 
 class Options(TypedDict, total=False):
     name: str
@@ -115,6 +117,7 @@ class Router:
             )
         settings: dict[str, Any] = {k: v for k, v in (options | more).items() if v is not None}
         _check_ranges(settings)
+        settings |= {name: float(settings[name]) for name in _SECONDS if name in settings}
 
         def add(function: F) -> F:
             _require_arguments(function, "event", *(["current"] if more else []))
@@ -176,7 +179,7 @@ def _check_ranges(settings: dict[str, Any]) -> None:
     for option, value in settings.items():
         if option in ("attempts", "concurrency") and not _is_positive(value, int):
             raise ConfigError(f"{option}= must be a whole number, 1 or more")
-        if option in ("timeout", "debounce", "max_wait") and not _is_positive(value):
+        if option in _SECONDS and not _is_positive(value):
             raise ConfigError(f"{option}= must be seconds, more than 0")
         if option in ("key", "fetch") and not callable(value):
             raise ConfigError(f"{option}= must be a function that takes the event")

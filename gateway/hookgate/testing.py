@@ -3,6 +3,8 @@
 import asyncio
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -111,8 +113,12 @@ def _attempt(handler: Handler, event: Event, routes: Routes, current: object) ->
     given = handler.latest and current is not _FETCH
     call = Call(handler, event, routes.arounds, (lambda _: current) if given else None)
     try:
-        entity_of(handler, event) if handler.key else None
-        asyncio.run(call.run_async()) if handler.is_async else call.run()
+        entity_of(handler, event)
+        if handler.is_async:
+            with ThreadPoolExecutor(1) as thread:  # the test may be running a loop of its own
+                thread.submit(copy_context().run, asyncio.run, call.run_async()).result()
+        else:
+            call.run()
     except Exception as error:
         return error
     return None

@@ -246,3 +246,33 @@ def test_a_worker_that_cannot_start_says_why_and_touches_no_event(project, code,
     assert failed.returncode == 1
     assert cause in failed.stdout
     assert project.event("github", 1).status == "queued"
+
+
+def test_an_exit_in_an_async_subtask_fails_only_its_handler(project):
+    project.handlers("""
+        async def step(event):
+            if event.id == "exits":
+                raise SystemExit(2)
+
+        @router.on("github", attempts=1)
+        async def work(event):
+            await asyncio.gather(step(event))
+    """)
+    project.worker()
+    for id, status in [("exits", "dead"), ("later", "done")]:
+        project.put("github", "push", id)
+        project.wait_status("github", id, status)
+
+
+def test_an_async_handlers_subprocess_ends_with_its_timeout(project):
+    project.handlers("""
+        @router.on("github", timeout=1, attempts=1)
+        async def work(event):
+            program = await asyncio.create_subprocess_exec("sleep", "999")
+            ran(event, program=program.pid)
+            await program.wait()
+    """)
+    project.put("github", "push", 1)
+    project.worker()
+    project.wait_status("github", 1, "dead")
+    wait_for(lambda: is_gone(project.runs()[0]["program"]))

@@ -189,3 +189,19 @@ def test_a_handler_publishes_once_however_often_it_runs(project):
 def test_publish_names_what_is_wrong(arguments, cause):
     with pytest.raises(HookgateError, match=cause):
         publish(*arguments)
+
+
+def test_an_id_that_another_type_has_is_refused_rather_than_dropped(project):
+    publish("order.paid", {}, id="1")
+    with pytest.raises(HookgateError, match=r"belongs to a 'order\.paid' event"):
+        publish("receipt.due", {}, id="1")
+
+
+def test_a_forward_is_not_blamed_for_a_handler_that_crashes_beside_it(project, service):
+    service.answer = lambda request: (time.sleep(0.6), (200, {}, b""))[1]
+    project.configure(destination(service.url))
+    project.handlers("router.on('shop')(lambda event: (time.sleep(0.2), os._exit(1)))")
+    project.put("github", "push", 1)
+    project.put("shop", "order", 1)
+    project.drain()
+    assert [project.event(source, 1).status for source in ("github", "shop")] == ["done", "dead"]

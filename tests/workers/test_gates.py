@@ -3,6 +3,9 @@
 import signal
 from itertools import pairwise
 
+import pytest
+from rq import Queue
+
 from tests.harness import wait_for
 
 SPANS = """
@@ -139,19 +142,25 @@ def test_events_that_arrive_in_mid_run_cause_one_more_run(project):
 
 
 def test_collapsed_events_are_done_only_when_a_run_succeeds(project):
-    project.configure(retry="[retry]\nattempts = 1")
+    project.configure(retry="[retry]\nattempts = 2\nfirst_delay = 3")
     use_latest(project, "down")
     project.put("github", "issues", *range(50), data={"key": 7})
     project.drain()
     events = [project.event("github", id) for id in range(50)]
-    assert {event.status for event in events} == {"dead"}
+    assert not {event.status for event in events} & {"done"}
     assert "the API is down" in events[-1].handlers[0].attempts[0].detail
-    assert fetches(project) == ["down"]
+    assert len(project.runs(attempt=1)) == 1
+    worker = project.worker()
+    for id in range(50):
+        project.wait_status("github", id, "dead")
+    assert len(project.runs(attempt=2)) == 50  # none died on another's failure
+    worker.terminate()
+    worker.wait()
     use_latest(project, "v2")
     project.store.events.replay([event.job for event in events])
     project.drain()
     assert {project.event("github", id).status for id in range(50)} == {"done"}
-    assert fetches(project) == ["down", "v2"]
+    assert fetches(project).count("v2") == 1
 
 
 def test_an_event_with_no_entity_is_rejected(project):
@@ -196,3 +205,71 @@ def test_a_frozen_workers_late_write_is_followed_by_another_run(project):
     assert [run["wrote"] for run in project.runs() if "wrote" in run] == ["v2", "v1", "v2"]
     project.wait_status("github", "a", "done")
     assert frozen.lines("lease lost")
+
+
+def test_a_postponement_with_a_blank_reason_settles_nothing(project):
+    project.handlers("""
+        def fetch(event):
+            if not released():
+                raise RetryLater(0.05, "\\n")
+
+        router.latest("github", key=lambda e: 1, fetch=fetch)(lambda event, current: ran(event))
+    """)
+    project.put("github", "issues", 1, 2)
+    project.worker()
+    wait_for(lambda: project.history("github", 2).count("postponed") > 2)
+    project.release()
+    project.wait_status("github", 2, "done")
+    assert project.runs()
+
+
+def test_adding_a_key_to_a_limited_handler_with_a_backlog_does_not_deadlock(project):
+    code = "router.on('github', name='h', concurrency=1, {})(lambda event: (ran(event), hold()))"
+    project.handlers(code.format(""))
+    project.put("github", "push", *range(4))
+    old = project.worker()
+    wait_for(lambda: project.event("github", 3).handlers[0].waiting)
+    project.handlers(code.format("key=lambda event: 'same'"))
+    old.terminate()
+    wait_for(lambda: old.lines("stopping"))
+    project.worker()
+    project.put("github", "push", "new")
+    wait_for(lambda: project.event("github", "new").handlers[0].waiting)
+    project.release()
+    project.wait_runs(5)
+
+
+@pytest.mark.parametrize("how", ["paused", "unserved"])
+def test_a_stalled_source_gives_up_its_places_under_shared_limits(project, how):
+    project.handlers("""
+        @router.on("github", concurrency=2, rate=(1, 0.3))
+        @router.on("shop", concurrency=2, rate=(1, 0.3))
+        def work(event):
+            pass
+    """)
+    project.worker("--source", "github")
+    shop = project.worker("--source", "shop")
+    project.put("shop", "order", *range(500))
+    wait_for(lambda: project.event("shop", 499).handlers[0].waiting)
+    if how == "paused":
+        project.store.events.set_paused("shop", True)
+    else:
+        shop.terminate()
+    project.put("github", "push", 1)
+    project.wait_status("github", 1, "done")
+
+
+def test_a_key_is_freed_if_its_holder_is_deleted(project):
+    project.audited = False
+    project.handlers("router.on('github', key=lambda e: 1)(lambda event: (ran(event), hold()))")
+    project.put("github", "push", 1, 2)
+    worker = project.worker()
+    wait_for(lambda: project.event("github", 2).handlers[0].waiting)
+    worker.terminate()
+    wait_for(lambda: worker.lines("stopping"))
+    project.release()
+    worker.wait()
+    assert Queue("hookgate-github", project.store.redis).empty() == 1
+    project.put("github", "push", 3)
+    project.drain()
+    assert project.event("github", 3).status == "done"

@@ -257,3 +257,38 @@ def test_a_paused_source_is_held_and_others_go_on(project):
     assert project.event("github", "held").status == "queued"
     project.store.events.set_paused("github", False)
     project.wait_status("github", "held", "done")
+
+
+def test_a_redelivery_does_not_run_a_renamed_handler_that_had_succeeded(project):
+    code = """
+        router.on("github", name={!r})(lambda event: ran(event))
+        router.on("github", name="mail", attempts=1)(lambda event: released() or 1 / 0)
+    """
+    project.handlers(code.format("charge"))
+    project.put("github", "push", 1)
+    project.drain()
+    project.handlers(code.format("take_payment"))
+    project.release()
+    assert project.put("github", "push", 1) == ["revived"]
+    project.drain()
+    assert (project.event("github", 1).status, len(project.runs())) == ("done", 1)
+
+
+def test_what_a_handler_logs_names_its_event_and_holds_no_secret(project):
+    project.handlers("""
+        import logging, structlog
+
+        class Seconds(float):
+            pass
+
+        @router.on("github")
+        def work(event):
+            secret = os.environ["SECRET"]
+            structlog.get_logger().info("calling", headers={"key": secret}, error=OSError(secret))
+            logging.getLogger("mine").info("calling with %s", secret)
+            raise RetryLater(Seconds(99))
+    """)
+    project.put("github", "push", "id-1")
+    lines = [line for line in project.drain().stdout.splitlines() if "calling" in line]
+    assert [("id-1" in line, SECRET in line) for line in lines] == [(True, False)] * 2
+    assert project.history("github", "id-1") == ["postponed"]

@@ -19,7 +19,7 @@ class Remark(NamedTuple):
 
 class Attempt:
     __slots__ = (
-        *("began", "call", "claim", "error", "helpers", "line", "result", "seconds"),
+        *("began", "call", "claim", "error", "helpers", "line", "programs", "result", "seconds"),
         *("started", "task", "thread", "timed_out"),
     )
 
@@ -39,6 +39,7 @@ class Attempt:
         self.task: asyncio.Task[None] | None = None
         self.helpers: set[Future[Any]] | None = None
         """What an async handler is running on other threads."""
+        self.programs: tuple[asyncio.SubprocessTransport, ...] = ()
 
     def settlement(self, policy: RetryPolicy) -> Settle:
         handler = self.call.handler

@@ -9,10 +9,11 @@ import click
 from hookgate.config import config_path, load_config
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.logs import printable
-from hookgate.secrets import read_secrets, redact
+from hookgate.secrets import redact
 from hookgate.sources import receiver_of
 from hookgate.store import Store
 from hookgate_workers import catch_up
+from hookgate_workers.alerts import alert_url
 from hookgate_workers.project import Project
 
 
@@ -59,7 +60,7 @@ class _Checks:
         return ", ".join(names) or "none, so every event will be unhandled"
 
     def alerts(self) -> str:
-        read_secrets(self.config, "alerts", self.config.alerts.url_env, None)
+        alert_url(self.config)
         return "the URL is set"
 
     def redis(self) -> str:
@@ -67,6 +68,6 @@ class _Checks:
         for source, jobs in self._store.upkeep.stranded(self._served).items():
             raise ConfigError(
                 f"the removed source {source!r} still has {jobs} jobs. Put it back, or run "
-                f"`hookgate worker --burst --source {source}`, or discard its events"
+                f"`hookgate worker --source {source}`, or discard its events"
             )
         return f"can store, with durability {self.config.durability}"

@@ -50,7 +50,8 @@ class Dispatcher:
         self._next_tick = self._next_poll = self._next_resync = self._next_seal = 0.0
         self._problem = ""
         self._popped: str | None = None
-        self.claim_ahead = True
+        self.alone = False
+        """It holds one job at a time, whatever its kind, so that a crash can be blamed."""
         self.suspended = self.retiring = False
         self.succeeded = self.failed = 0
         self.on_tick: Callable[[Iterable[Attempt]], None] = lambda running: None
@@ -94,7 +95,8 @@ class Dispatcher:
         return bool(self._planner.operations or (self._more and self._want()))
 
     def _want(self) -> int:
-        taken = len(self._started) - self._built_in + len(self._planner.entering)
+        taken = len(self._started) + len(self._planner.entering)
+        taken -= 0 if self.alone else self._built_in
         room = self._concurrency + (self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0) - taken
         return max(min(room, _MAX_CLAIM), 0) if self._claiming else 0
 
@@ -115,7 +117,7 @@ class Dispatcher:
         except Empty:
             pass
         if count:
-            quick = self.claim_ahead and self._more and seconds < count * _QUICK
+            quick = not self.alone and self._more and seconds < count * _QUICK
             self._ahead = min(self._ahead + 2 * count, _MAX_AHEAD) if quick else 0
 
     def _settle(self, attempt: Attempt) -> None:
@@ -171,7 +173,7 @@ class Dispatcher:
         sent, entering = planner.operations, planner.entering
         planner.operations, planner.entering = [], {}
         for position, word, detail in reply.answers:
-            if word == b"go":
+            if word == b"go" and position in entering:
                 ready.append(entering[position])
             elif word == b"shared":
                 planner.share_failure(entering[position], detail)

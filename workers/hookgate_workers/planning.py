@@ -8,7 +8,7 @@ import msgspec
 from hookgate.calling import Call, entity_of
 from hookgate.errors import AttemptFailed, RetryLater, StoreError
 from hookgate.event import Event
-from hookgate.latest import Entity
+from hookgate.latest import GONE, Entity
 from hookgate.names import digest, storable
 from hookgate.routing import Handler
 from hookgate.store.jobs import Claim, Jobs
@@ -29,7 +29,7 @@ class Planner:
         self.operations: list[Operation] = []
         self.lines: list[dict[str, Any]] = []
         self.entering: dict[int, Attempt] = {}
-        """By the position of their Enter among the operations."""
+        """By the position of their Enter or Split among the operations."""
 
     def plan(self, claim: Claim) -> Attempt | None:
         """An attempt that may start now, unless the job first needs an answer or needs no run."""
@@ -54,8 +54,13 @@ class Planner:
             event = self._jobs.event(claim)
             line["request_id"] = event.headers.get("x-request-id", "")[:128]
             if matched:
-                return self._prepare(claim, matched[0], event, line)
-            self._without_handler(claim, line)
+                attempt = self._prepare(claim, matched[0], event, line)
+                if not (attempt and len(matched) > 1):
+                    return attempt
+                # Not before the others have their jobs: it might take the process down.
+                self.entering[len(self.operations) - 1] = attempt
+            else:
+                self._without_handler(claim, line)
         except StoreError:
             self.operations.append(hand_back(claim))
         except BaseException as error:  # key= is the user's code
@@ -92,12 +97,15 @@ class Planner:
         gates = _gates(handler, entity)
         if not gates:
             return attempt
-        version, key = (repr(entity.version), storable(entity.key)) if entity else ("0", None)
+        version, key = (entity.version, storable(entity.key)) if entity else (0, None)
         timing = (handler.debounce, handler.max_wait)
+        enter = Enter(claim.job, claim.token, handler.name, gates, repr(version), key, *timing)
+        # The 404 that stops other events is what a deletion expects. And no event dies unrun.
+        enter.shares_delay = handler.latest and version < GONE
+        attempts = handler.attempts or self._project.config.retry.attempts
+        enter.shares_failure = enter.shares_delay and event.attempt < attempts
         self.entering[len(self.operations)] = attempt
-        self.operations.append(
-            Enter(claim.job, claim.token, handler.name, gates, version, key, *timing)
-        )
+        self.operations.append(enter)
         return None
 
     def _route_anew(self, claim: Claim, matched: list[Handler]) -> None:

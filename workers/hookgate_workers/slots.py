@@ -10,6 +10,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cached_property
 from queue import SimpleQueue
@@ -20,6 +21,7 @@ import uvloop
 from hookgate.errors import HandlerTimeout
 from hookgate.logs import about
 from hookgate_workers.attempts import Attempt
+from hookgate_workers.strays import end_program
 
 _async_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
@@ -34,6 +36,27 @@ class _Helpers(ThreadPoolExecutor):
             attempt.helpers.add(future)
             future.add_done_callback(attempt.helpers.discard)
         return future
+
+
+class _Loop(uvloop.Loop):
+    """Notes whose each subprocess is, for the same reason."""
+
+    async def subprocess_exec(self, *args: Any, **kwargs: Any) -> Any:
+        return _owned(*await super().subprocess_exec(*args, **kwargs))
+
+    async def subprocess_shell(self, *args: Any, **kwargs: Any) -> Any:
+        return _owned(*await super().subprocess_shell(*args, **kwargs))
+
+    def run_always(self) -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # a task's, which its handler gets too
+                self.run_forever()
+
+
+def _owned(program: Any, protocol: object) -> Any:
+    if attempt := _async_attempt.get():
+        attempt.programs = (*attempt.programs, program)
+    return program, protocol
 
 
 class Slots:
@@ -99,9 +122,9 @@ class Slots:
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        loop = uvloop.new_event_loop()
+        loop = _Loop()
         loop.set_default_executor(_Helpers(self._concurrency + 8))
-        self._loop_thread = threading.Thread(target=loop.run_forever, name="async", daemon=True)
+        self._loop_thread = threading.Thread(target=loop.run_always, name="async", daemon=True)
         self._loop_thread.start()
         return loop
 
@@ -159,6 +182,9 @@ class Slots:
         except BaseException as error:
             attempt.error = error
         try:
+            for program in attempt.programs if attempt.timed_out else ():
+                if program.get_returncode() is None:
+                    end_program(program.get_pid())
             while attempt.timed_out and attempt.helpers:
                 await asyncio.sleep(0.05)
         finally:

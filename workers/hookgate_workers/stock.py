@@ -40,15 +40,16 @@ def run_current_job() -> None:
     store = Store(config)
     store.check()
     name, tally = ALONE + uuid.uuid4().hex[:16], Tally(store.redis)
-    jobs = Jobs(store.redis, name, [source_of(job.origin)], suspects=False)
+    sources = [source_of(job.origin)]
+    jobs = Jobs(store.redis, name, sources, suspects=False)
     dispatcher = Dispatcher(Project(config, store), jobs, tally, 1, burst=True)
-    dispatcher.claim_ahead = False
+    dispatcher.alone = True
     ended = threading.Event()
 
     def keep_lease() -> None:
         while not ended.wait(1):
             with suppress(HookgateError):
-                store.upkeep.tend([name])
+                store.upkeep.tend([name], sources=sources)
 
     threading.Thread(target=keep_lease, daemon=True).start()
     try:
@@ -59,5 +60,5 @@ def run_current_job() -> None:
     with suppress(HookgateError):
         tally.flush()
         # A stuck handler ends with RQ's fork, and its will applies once the lease runs out.
-        store.upkeep.tend(gone={name: "It finished."} if finished else {})
+        store.upkeep.tend(gone={name: "It finished."} if finished else {}, sources=sources)
         store.upkeep.sweep()

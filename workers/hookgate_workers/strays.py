@@ -1,4 +1,4 @@
-"""Programs that a handler started, and that outlived its worker."""
+"""Programs that a handler started, and that would outlive its attempt or its worker."""
 
 import os
 from contextlib import suppress
@@ -14,4 +14,11 @@ def end_strays(worker: str) -> None:
         with suppress(psutil.Error, OSError):
             ours = process.pid != os.getpid() and os.getpgid(process.pid) == os.getpgrp()
             if ours and process.environ().get(MARK) == worker:
+                process.kill()
+
+
+def end_program(pid: int) -> None:
+    with suppress(psutil.Error):
+        for process in [program := psutil.Process(pid), *program.children(recursive=True)]:
+            with suppress(psutil.Error):
                 process.kill()

@@ -50,7 +50,7 @@ class HookgateWorker(Worker):
         self._dispatcher = Dispatcher(
             project, self._jobs, self._tally, orders.concurrency, burst=orders.burst
         )
-        self._dispatcher.claim_ahead = not alone
+        self._dispatcher.alone = alone
         self._dispatcher.on_tick = self._watch
         self._dispatcher.before_start = self._allow_for
         self._patience = self._next_watch = self._next_heartbeat = 0.0

@@ -35,6 +35,7 @@ DEAD = "hookgate:dead:"  # + cause's digest: dead jobs by time of death
 
 # Scheduling.
 LEASES = "hookgate:leases"  # workers by the time their jobs are taken back
+SERVED = "hookgate:served"  # sources by when they last had a worker; 0 once they have none
 TENDED = "hookgate:tended"  # when leases were last looked at
 SUSPECTS = "hookgate:suspects:"  # + source; list: jobs to run alone, after repeated crashes
 TIMERS = "hookgate:timers"  # sources with scheduled jobs, and gates, by when to look again

@@ -61,7 +61,7 @@ class Will(_Operation, tag="will"):
 
 
 class Split(_Operation, tag="split"):
-    """Gives each of these handlers a job of its own, unless it has one."""
+    """Gives each of these handlers a job of its own, unless it has one. The answer is go."""
 
     handlers: list[str]
 
@@ -83,6 +83,9 @@ class Enter(_Operation, tag="enter"):
     key: str | None = None
     debounce: float | None = None
     max_wait: float | None = None
+    shares_delay: bool = False
+    """If another event's newer run was postponed, it is too, with no run of its own."""
+    shares_failure: bool = False
 
 
 Operation = Settle | Will | Split | Enter

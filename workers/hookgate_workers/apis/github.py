@@ -15,13 +15,13 @@ import msgspec
 from hookgate.config import Config
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.event import Event
-from hookgate.latest import Entity, Fetched
+from hookgate.latest import GONE, Entity, Fetched
 from hookgate.store import Store
 from hookgate_workers.apis.client import error_field
 from hookgate_workers.apis.fields import dig
 from hookgate_workers.apis.github_client import GitHubClient
 from hookgate_workers.apis.github_entities import Standing, Subject, subject_of
-from hookgate_workers.apis.lag import GONE, wait_while_early
+from hookgate_workers.apis.lag import wait_while_early
 
 # `updated_at` has whole seconds, so an equal one can hide a change. A state's version gains
 # WHOLE_SECOND once the API has shown that second for SECOND_SETTLES, and so has all of it.

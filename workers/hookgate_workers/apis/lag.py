@@ -5,8 +5,6 @@ import time
 from hookgate.errors import RetryLater
 from hookgate.event import Event
 
-GONE = 1e18  # the version of a deletion: later than any time
-
 
 def wait_while_early(event: Event, lag: float, reason: str) -> None:
     """Postpone, for twice as long each time, until the event is `lag` seconds old."""

@@ -8,10 +8,10 @@ import httpx
 from hookgate.config import Config
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.event import Event
-from hookgate.latest import Entity, Fetched
+from hookgate.latest import GONE, Entity, Fetched
 from hookgate.store import Store
 from hookgate_workers.apis.client import error_field
-from hookgate_workers.apis.lag import GONE, wait_while_early
+from hookgate_workers.apis.lag import wait_while_early
 from hookgate_workers.apis.stripe_client import StripeClient
 from hookgate_workers.apis.stripe_entities import Subject, subject_of
 

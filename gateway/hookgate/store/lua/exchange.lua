@@ -36,10 +36,23 @@ local function debounce_until(job, gate, entry)
   return math.min(last + entry.debounce * SECOND, job.received + entry.max_wait * SECOND)
 end
 
+-- A job that was deleted behind our back, as by `rq empty`, never gives its place up.
+local function drop_lost_holder(gate)
+  local id = call('ZRANDMEMBER', GATE .. gate.name)
+  if id and not id:find(':') and call('EXISTS', JOB .. id) == 0 then
+    call('ZREM', GATE .. gate.name, id)
+  end
+end
+
 local function enter(job, entry)
-  local gates, wanted, quiet = entry.gates, {}, 0
-  for _, gate in ipairs(gates) do wanted[gate.name] = true end
-  release(job, function(gate) return wanted[gate.name] end) -- a deploy may have changed them
+  local gates, order, quiet = entry.gates, {}, 0
+  for n, gate in ipairs(gates) do order[gate.name] = n end
+  local function keep_first(count)
+    release(job, function(gate) return (order[gate.name] or math.huge) <= count end)
+  end
+  -- A deploy may have changed its gates, so that it holds one that is gone, or holds them out of
+  -- order. A job that waits must hold no later gate, or two could wait for each other.
+  keep_first(#gates)
   job.gates, job.handler = cjson.encode(gates), job.handler or entry.handler
   call('HSET', job.key, 'gates', job.gates, 'handler', job.handler, 'version', entry.version)
   if entry.key and call('HSETNX', job.key, 'key', entry.key) == 1 then
@@ -52,18 +65,20 @@ local function enter(job, entry)
     end
     local failed, f = last_run(gates[1], 'failed'), call('HMGET', job.key, 'tried', 'since')
     local fresh = math.max(tonumber(f[1]) or 0, tonumber(f[2]) or 0, tonumber(job.received))
-    -- Not a deletion, whose version is 1e18: the 404 that stops other events is what it expects.
-    if failed and tonumber(failed.began) > fresh and tonumber(entry.version) < 1e18 then
+    if failed and tonumber(failed.began) > fresh
+      and (failed.delay and entry.shares_delay or entry.shares_failure) then
       return 'shared', cjson.encode(failed)
     end
     if entry.debounce then quiet = debounce_until(job, gates[1], entry) end
   end
-  for _, gate in ipairs(gates) do
+  for n, gate in ipairs(gates) do
     if not call('ZSCORE', GATE .. gate.name, job.id) then
       if free_places(gate) < 1 or call('EXISTS', WAITERS .. gate.name) == 1 then
         move(job, 'waiting', 'waits', gate.name)
         call('ZADD', DEFERRED .. job.source, 'inf', job.id)
         call('ZADD', WAITERS .. gate.name, job.received, job.id)
+        keep_first(n)
+        drop_lost_holder(gate)
         admit(gate)
         return 'waiting'
       end
@@ -71,6 +86,7 @@ local function enter(job, entry)
     end
     if quiet > now then
       schedule(job, 'waiting', quiet)
+      keep_first(1)
       return 'waiting'
     end
   end
@@ -103,6 +119,7 @@ local function apply(operation)
     settle(job, operation)
   elseif kind == 'split' then
     split(job, operation.handlers)
+    return 'go'
   elseif kind == 'will' then
     call('HSET', job.key, 'will', cmsgpack.pack({job.token, operation.outcome}))
   elseif call('HGET', job.key, 'entered') == job.token then

@@ -1,7 +1,7 @@
 -- Renews leases, takes back the jobs of workers that are gone, and fires timers.
--- Arguments: `renew` (workers), `lease` (seconds), `gone` (worker -> how it ended), `sources` (whose
--- suspects to count), and `death` (for a job that keeps killing its process).
--- Returns: the jobs taken back after a crash, as {job, new state}; the number of suspects.
+-- Arguments: `renew` (workers), `lease` (seconds), `gone` (worker -> how it ended), `sources` (that
+-- the caller serves), and `death` (for a job that keeps killing its process).
+-- Returns: the jobs taken back after a crash, as {job, new state}; those sources' suspects.
 
 local LONE_CRASHES_ALLOWED = 3
 local OUTAGE, GRACE = 5 * SECOND, 8 * SECOND
@@ -80,6 +80,12 @@ end
 for _, source in ipairs(call('SMEMBERS', SOURCES)) do
   if next(gone) then recover_all(gone, source) end
   adopt_failures(source)
+end
+for _, source in ipairs(args.sources) do call('ZADD', SERVED, int(now), source) end
+local unserved = call('ZRANGE', SERVED, '(0', int(now - args.lease * SECOND), 'BYSCORE')
+for _, source in ipairs(now - tended <= OUTAGE and unserved or {}) do
+  call('ZADD', SERVED, '0', source)
+  vacate_limits(source)
 end
 for worker in pairs(gone) do call('ZREM', LEASES, worker) end
 fire_timers()

@@ -2,10 +2,10 @@
 
 local ENTITY_KEPT = '3600' -- seconds; forgetting a run costs one more fetch
 
-local function remember_run(job, run)
+local function remember_run(job, run, succeeded)
   run.began, run.event = call('HGET', job.key, 'began'), call('HGET', event_of(job).key, 'id')
   local entity = ENTITY .. cjson.decode(job.gates)[1].name
-  call('HSET', entity, run.error and 'failed' or 'done', cjson.encode(run))
+  call('HSET', entity, succeeded and 'done' or 'failed', cjson.encode(run))
   call('EXPIRE', entity, ENTITY_KEPT)
 end
 
@@ -21,7 +21,7 @@ local function settle(job, outcome)
     call('HDEL', job.key, 'crashes', 'lone_crashes')
     job.crashes = nil
   end
-  if outcome.run and job.gates then remember_run(job, outcome.run) end
+  if outcome.run and job.gates then remember_run(job, outcome.run, state == 'done') end
   if not outcome.line then
     move(job, state, 'ended_at', stamp)
   elseif state == 'done' then

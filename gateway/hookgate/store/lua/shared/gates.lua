@@ -30,22 +30,30 @@ local function free_places(gate)
   return gate.limit - call('ZCARD', GATE .. gate.name)
 end
 
+local release
+
+local function is_not_limit(gate) return gate.kind ~= 'limit' end
+
+-- Several sources can share a limit. One whose jobs nobody will claim must not sit on its places.
+local function is_stalled(source)
+  return call('SISMEMBER', PAUSED, source) == 1 or call('ZSCORE', SERVED, source) == '0'
+end
+
 local function admit(gate)
-  local room = free_places(gate)
   local run = gate.kind == 'latest' and last_run(gate, 'done')
-  while room > 0 do
+  while free_places(gate) > 0 do
     if admissions_left == 0 then return look_again(gate, now) end
     local id = call('ZPOPMIN', WAITERS .. gate.name)[1]
     if not id then break end
     admissions_left = admissions_left - 1
     local job = load(id)
     if job and job.state == 'waiting' and not collapse(job, run) then
-      -- A limit can be shared by several sources: a paused one must not sit on its places.
-      if gate.kind ~= 'limit' or call('SISMEMBER', PAUSED, job.source) == 0 then
-        call('ZADD', GATE .. gate.name, 'inf', id)
-        room = room - 1
-      end
       enqueue(job, true)
+      if gate.kind == 'limit' and is_stalled(job.source) then
+        release(job, is_not_limit)
+      else
+        call('ZADD', GATE .. gate.name, 'inf', id)
+      end
     end
   end
   if gate.window then
@@ -55,12 +63,20 @@ local function admit(gate)
 end
 
 -- Gives up a job's places, except at the gates for which `keep` is true.
-local function release(job, keep)
+function release(job, keep)
   if not job.gates then return end
   for _, gate in ipairs(cjson.decode(job.gates)) do
     if not (keep and keep(gate)) and call('ZREM', GATE .. gate.name, job.id) == 1 then
       admit(gate)
     end
+  end
+end
+
+-- For a source that has just stalled. Its jobs that were handed a place are at the queue's front.
+local function vacate_limits(source)
+  for _, id in ipairs(call('LRANGE', QUEUE .. source, '0', '499')) do
+    local job = load(id)
+    if job and job.state == 'queued' then release(job, is_not_limit) end
   end
 end
 

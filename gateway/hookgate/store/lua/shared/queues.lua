@@ -79,8 +79,8 @@ local function add_sibling(event, handler)
 end
 
 -- Runs again the jobs that `chosen` picks among those that have ended. Handlers may have been added
--- since the event was routed, so a sibling with no handler has a worker route it anew: to every
--- handler, or only to `only`.
+-- since the event was routed, so on a replay a sibling with no handler has a worker route it anew:
+-- to every handler, or only to `only`. Not on a redelivery: a renamed handler would run twice.
 local function run_again(event, why, chosen, only)
   local again, router = {}, nil
   for _, job in ipairs(jobs_of(event)) do
@@ -90,8 +90,7 @@ local function run_again(event, why, chosen, only)
       again[#again + 1] = job
     end
   end
-  if #again == 0 and why == 'redelivered' then return false end
-  if event.handler then
+  if event.handler and why == 'replayed' then
     if not router then
       router = add_sibling(event, '')
       push('RPUSH', QUEUE .. event.source, router.id)
@@ -104,5 +103,5 @@ local function run_again(event, why, chosen, only)
     refresh(job, why)
     enqueue(job)
   end
-  return true
+  return #again > 0
 end
