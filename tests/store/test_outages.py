@@ -11,6 +11,7 @@ import pytest
 from hookgate.ingress.endpoint import Endpoint
 from hookgate.store import keys
 from hookgate.store.jobs import LEASE
+from hookgate.store.tally import Tally
 from tests.chaos.proxy import Proxy
 from tests.harness import is_listening, request, wait_for
 
@@ -117,6 +118,15 @@ def test_after_an_outage_a_worker_gets_time_to_renew_its_lease(project, redis_se
     client.set(keys.TENDED, int((now + seconds_left - LEASE) * 1e6))
     project.store.upkeep.tend()
     assert client.zscore(keys.LEASES, "worker-1") > (now + 5) * 1e6
+
+
+def test_two_flushes_that_wait_for_redis_count_once(project, redis_server, pool):
+    tally = Tally(project.store.redis)
+    tally.count("shop", "filtered")
+    tally.seal()
+    redis_server.client.client_pause(300)
+    list(pool.map(lambda _: tally.flush(), range(2)))
+    assert redis_server.client.hget(keys.TOTALS, "shop:filtered") == "1"
 
 
 def test_processes_that_start_before_redis_wait_for_it(project, redis_server):

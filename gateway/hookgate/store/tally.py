@@ -1,6 +1,7 @@
 """Figures that a process gathers in memory and adds to Redis about once a second."""
 
 import json
+import threading
 import time
 from bisect import bisect_left
 from collections import Counter, deque
@@ -20,6 +21,7 @@ class Tally:
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
+        self._flushing = threading.Lock()
         self._sealed: deque[dict[str, object]] = deque(maxlen=600)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._timings: dict[tuple[str, str], list[float]] = {}
@@ -54,6 +56,7 @@ class Tally:
         self._counts, self._timings, self._rejections = Counter(), {}, []
 
     def flush(self) -> None:
-        while self._sealed:
-            run_script(self._redis, "tally", self._sealed[0])
-            self._sealed.popleft()
+        with self._flushing:  # a process's last flush can meet its periodic one
+            while self._sealed:
+                run_script(self._redis, "tally", self._sealed[0])
+                self._sealed.popleft()
