@@ -1,5 +1,6 @@
 """Starting our own processes."""
 
+import gc
 import socket
 import sys
 
@@ -18,3 +19,10 @@ def require_free(host: str, port: int) -> None:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None
+
+
+def relax_garbage_collection() -> None:
+    """Once started up. By default Python looks for cycles hundreds of times in one large body."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)

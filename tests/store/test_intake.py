@@ -60,5 +60,5 @@ def test_any_id_type_and_body_come_back(project, redis_server, id, type, body):
 def test_one_call_claims_a_bounded_number_of_bytes_in_order(project):
     project.put("github", "push", *range(20), data=bytes(3 * 2**20))
     jobs = Jobs(project.store.redis, "worker-1", ["github"], suspects=False)
-    claimed = [[claim.id for claim in jobs.exchange([], 100).claims] for _ in range(2)]
+    claimed = [[claim.id for claim in jobs.exchange([], 100)().claims] for _ in range(2)]
     assert claimed == [["0", "1"], ["2", "3"]]

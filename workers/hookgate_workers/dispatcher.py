@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from hookgate.errors import AttemptFailed, HookgateError
 from hookgate.logs import log, write_lines
 from hookgate.store.jobs import Exchanged, Jobs
-from hookgate.store.operations import Will, history_line
+from hookgate.store.operations import Operation, Will, history_line
 from hookgate.store.tally import Tally
 from hookgate_workers.attempts import Attempt, hand_back
 from hookgate_workers.planning import Planner
@@ -49,6 +50,8 @@ class Dispatcher:
         self._stop_at = math.inf
         self._next_tick = self._next_poll = self._next_resync = self._next_seal = 0.0
         self._problem = ""
+        self._sent: list[Operation] = []
+        self._reply: Callable[[], Exchanged] | None = None
         self._popped: str | None = None
         self.alone = False
         """It holds one job at a time, whatever its kind, so that a crash can be blamed."""
@@ -59,7 +62,7 @@ class Dispatcher:
 
     @property
     def busy(self) -> bool:
-        return bool(self._started or self._planner.operations)
+        return bool(self._started or self._planner.operations or self._reply)
 
     def wake(self) -> None:
         """Safe in any thread, and in a signal handler. So is `stop`."""
@@ -77,14 +80,15 @@ class Dispatcher:
         """
         self._popped = popped
         while self.busy or (self._claiming and (self._more or not self._burst)):
-            self._collect()
+            wait = min(self._next_tick, self._next_poll) - time.monotonic()
+            self._collect(0 if self._has_business() else max(wait, 0))
             now = time.monotonic()
             if now >= self._next_tick:
                 self._next_tick = now + _TICK
                 if self._tick(now):
                     return self._leave_wills()
-            if now >= self._next_poll or (self._has_business() and not self._problem):
-                self._exchange(now)
+            if now >= self._next_poll or self._has_business():
+                self._exchange()
             if self._planner.lines:
                 write_lines(self._planner.lines)
                 self._planner.lines = []
@@ -92,21 +96,19 @@ class Dispatcher:
         return True
 
     def _has_business(self) -> bool:
-        return bool(self._planner.operations or (self._more and self._want()))
+        wanted = self._reply or self._planner.operations or (self._more and self._want())
+        return bool(wanted and not self._problem)
 
-    def _want(self) -> int:
-        taken = len(self._started) + len(self._planner.entering)
+    def _want(self, unplanned: int = 0) -> int:
+        taken = len(self._started) + len(self._planner.entering) + unplanned
         taken -= 0 if self.alone else self._built_in
         room = self._concurrency + (self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0) - taken
         return max(min(room, _MAX_CLAIM), 0) if self._claiming else 0
 
-    def _collect(self) -> None:
-        wait = min(self._next_tick, self._next_poll) - time.monotonic()
-        if self._has_business() and not self._problem:
-            wait = 0
+    def _collect(self, wait: float) -> None:
         count, seconds = 0, 0.0
         try:
-            attempt = self._inbox.get(timeout=max(wait, 0))
+            attempt = self._inbox.get(timeout=wait)
             while True:
                 if attempt is None:
                     self._more = True
@@ -136,14 +138,24 @@ class Dispatcher:
         self._built_in -= attempt.call.handler.built_in
         self._bytes -= len(attempt.call.event.body)
 
-    def _exchange(self, now: float) -> None:
+    def _send(self, unplanned: int = 0) -> None:
         planner, held = self._planner, None
-        if self._problem or now >= self._next_resync:
-            self._next_resync = now + _RESYNC
-            held = [attempt.claim for attempt in (*self._started, *planner.entering.values())]
+        if not unplanned and (self._problem or time.monotonic() >= self._next_resync):
+            self._next_resync = time.monotonic() + _RESYNC
+            held = [a.claim for a in (*self._started, *(a for _, a in planner.entering.values()))]
+        want = self._want(unplanned)
+        self._reply = self._jobs.exchange(planner.operations, want, held, self._popped)
+        self._sent, planner.operations = planner.operations, []
+
+    def _exchange(self) -> None:
+        planner = self._planner
         try:
-            reply = self._jobs.exchange(planner.operations, self._want(), held, self._popped)
+            if self._reply is None:
+                self._send()
+            assert self._reply
+            reply = self._reply()
         except HookgateError as error:
+            planner.operations[:0], self._sent, self._reply = self._sent, [], None
             if str(error) != self._problem:
                 log.error("cannot reach the jobs", error=str(error))
             self._problem, self._next_poll = str(error), time.monotonic() + 0.25
@@ -156,7 +168,12 @@ class Dispatcher:
         self._more = bool(reply.more and self._concurrency)
         self.suspended = reply.suspended
         self._next_poll = time.monotonic() + min(reply.next_timer, _POLL)
-        ready = self._read_answers(reply)
+        ready = planner.read_answers(self._sent, reply.answers)
+        self._sent, self._reply = [], None
+        if self._ahead and self._more and reply.claims and time.monotonic() < self._next_resync:
+            self._collect(0)
+            with suppress(HookgateError):  # the next call will find and say why
+                self._send(len(ready) + len(reply.claims))  # Redis works on it while we do on these
         ready += filter(None, map(planner.plan, reply.claims))
         if not self._claiming:
             planner.operations += [hand_back(attempt.claim) for attempt in ready]
@@ -167,21 +184,6 @@ class Dispatcher:
             self._bytes += len(attempt.call.event.body)
         self.before_start(ready)
         self._slots.start(ready)
-
-    def _read_answers(self, reply: Exchanged) -> list[Attempt]:
-        planner, ready = self._planner, []
-        sent, entering = planner.operations, planner.entering
-        planner.operations, planner.entering = [], {}
-        for position, word, detail in reply.answers:
-            if word == b"go" and position in entering:
-                ready.append(entering[position])
-            elif word == b"shared":
-                planner.share_failure(entering[position], detail)
-            elif word == b"collapsed":
-                planner.lines.append(entering[position].line | {"outcome": "collapsed"})
-            elif word == b"stale":
-                log.warning("lease lost", job=sent[position].job)
-        return ready
 
     def _tick(self, now: float) -> bool:
         """Whether the process must end now."""
@@ -213,7 +215,7 @@ class Dispatcher:
     def _leave_wills(self) -> bool:
         """A thread cannot be killed, so its job stays this worker's until the process is gone."""
         self._claiming = False
-        self._collect()
+        self._collect(0)
         for attempt in self._started:
             claim, seconds = attempt.claim, time.monotonic() - attempt.started
             outcome = hand_back(claim)
@@ -226,9 +228,9 @@ class Dispatcher:
             self._planner.operations.append(Will(claim.job, claim.token, outcome))
         write_lines(self._planner.lines + [a.line for a in self._started if a.started])
         deadline = time.monotonic() + _LAST_WORDS
-        while self._planner.operations and time.monotonic() < deadline:
+        while (self._planner.operations or self._reply) and time.monotonic() < deadline:
             time.sleep(0.1 if self._problem else 0)
-            self._exchange(time.monotonic())
+            self._exchange()
         self._tally.seal()
         return not self._started
 

@@ -9,6 +9,7 @@ from hookgate.calling import Call, entity_of
 from hookgate.errors import AttemptFailed, RetryLater, StoreError
 from hookgate.event import Event
 from hookgate.latest import GONE, Entity
+from hookgate.logs import log
 from hookgate.names import digest, storable
 from hookgate.routing import Handler
 from hookgate.store.jobs import Claim, Jobs
@@ -28,8 +29,8 @@ class Planner:
         self._jobs = jobs
         self.operations: list[Operation] = []
         self.lines: list[dict[str, Any]] = []
-        self.entering: dict[int, Attempt] = {}
-        """By the position of their Enter or Split among the operations."""
+        self.entering: dict[str, tuple[Operation, Attempt]] = {}
+        """By job: attempts that wait for the answer to an operation."""
 
     def plan(self, claim: Claim) -> Attempt | None:
         """An attempt that may start now, unless the job first needs an answer or needs no run."""
@@ -58,28 +59,48 @@ class Planner:
                 if not (attempt and len(matched) > 1):
                     return attempt
                 # Not before the others have their jobs: it might take the process down.
-                self.entering[len(self.operations) - 1] = attempt
+                self.entering[claim.job] = (self.operations[-1], attempt)
             else:
                 self._without_handler(claim, line)
         except StoreError:
             self.operations.append(hand_back(claim))
         except BaseException as error:  # key= is the user's code
-            self.fail(claim, line, error, matched[0].attempts if matched else 1)
+            self._fail(claim, line, error, matched[0].attempts if matched else 1)
         return None
 
-    def fail(
+    def _fail(
         self, claim: Claim, line: dict[str, Any], error: BaseException, attempts: int | None
     ) -> None:
         policy = self._project.config.retry
         self.operations.append(settlement(claim, line, error, policy, attempts, time.time()))
         self.lines.append(line)
 
-    def share_failure(self, attempt: Attempt, recorded: bytes) -> None:
+    def read_answers(
+        self, sent: list[Operation], answers: list[tuple[int, bytes, bytes]]
+    ) -> list[Attempt]:
+        """The attempts that may now start."""
+        ready = []
+        for position, word, detail in answers:
+            operation = sent[position]
+            if word == b"stale":
+                log.warning("lease lost", job=operation.job)
+            awaited, attempt = self.entering.get(operation.job, (None, None))
+            if attempt and awaited is operation:
+                del self.entering[operation.job]
+                if word == b"go":
+                    ready.append(attempt)
+                elif word == b"shared":
+                    self._share_failure(attempt, detail)
+                elif word == b"collapsed":
+                    self.lines.append(attempt.line | {"outcome": "collapsed"})
+        return ready
+
+    def _share_failure(self, attempt: Attempt, recorded: bytes) -> None:
         """A newer run of this entity, for another event, failed: ours would only repeat it."""
         run = msgspec.json.decode(recorded, type=Run)
         message = f"{run.error}\nShared with the run for event {run.event}."
         error = AttemptFailed(message) if run.delay is None else RetryLater(run.delay, message)
-        self.fail(attempt.claim, attempt.line, error, attempt.call.handler.attempts)
+        self._fail(attempt.claim, attempt.line, error, attempt.call.handler.attempts)
 
     def _prepare(
         self, claim: Claim, handler: Handler, event: Event, line: dict[str, Any]
@@ -104,7 +125,7 @@ class Planner:
         enter.shares_delay = handler.latest and version < GONE
         attempts = handler.attempts or self._project.config.retry.attempts
         enter.shares_failure = enter.shares_delay and event.attempt < attempts
-        self.entering[len(self.operations)] = attempt
+        self.entering[claim.job] = (enter, attempt)
         self.operations.append(enter)
         return None
 
@@ -127,7 +148,7 @@ class Planner:
                 f"no handler named {claim.handler!r} takes this event any more\n"
                 "If it was renamed, give it name= with the old name, or replay the event."
             )
-            self.fail(claim, line, error, _ATTEMPTS_WITHOUT_HANDLER)
+            self._fail(claim, line, error, _ATTEMPTS_WITHOUT_HANDLER)
 
 
 def _gates(handler: Handler, entity: Entity | None) -> list[Gate]:

@@ -19,6 +19,7 @@ from rq.utils import now
 from hookgate.config import load_config
 from hookgate.errors import HookgateError, StoreError
 from hookgate.logs import configure_logging, log
+from hookgate.processes import relax_garbage_collection
 from hookgate.store import Store
 from hookgate.store.jobs import ALONE, Jobs, queue_name
 from hookgate.store.tally import Tally
@@ -71,6 +72,7 @@ class HookgateWorker(Worker):
         if self._chores:
             self._every(2, self._chores.catch_up)
             self._every(5, self._chores.watch)
+        relax_garbage_collection()
         finished = self._dispatcher.run()
         self._ending.set()
         with suppress(RedisError, HookgateError):

@@ -20,6 +20,7 @@ from hookgate.ingress.body import SMALL, BodyReader, lingering
 from hookgate.ingress.commit import GroupCommit
 from hookgate.ingress.endpoint import Endpoint
 from hookgate.logs import configure_logging, log, write_lines
+from hookgate.processes import relax_garbage_collection
 from hookgate.senders import OK, Reply, Request
 from hookgate.store import Store
 from hookgate.store.tally import Tally
@@ -111,6 +112,7 @@ class Ingress:
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
         self._commit = GroupCommit(self._store.intake)
+        relax_garbage_collection()
         chores = asyncio.create_task(self._do_chores())
         yield
         chores.cancel()

@@ -1,30 +1,36 @@
 """Group commit: deliveries that arrive while a write is in flight share the next one's fsync."""
 
 import asyncio
+import math
 import threading
 import time
 from collections import deque
+from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
-from typing import NamedTuple
+
+import msgspec
 
 from hookgate.errors import HookgateError
+from hookgate.ingress.lane import Lane
 from hookgate.logs import log
-from hookgate.store.intake import Entry, Intake, batch_size
+from hookgate.store.intake import RECHECK, Entry, Intake, batch_size
 from hookgate.store.packing import CHUNK
 
 _SLOW = 0.1  # seconds after which a write no longer holds back the next, and between retries
 _MAX_WRITES = 16  # enough for WAITAOF under `appendfsync everysec`, where each takes a second
 _MAX_LARGE_WRITES = 2
+_FULL = 20  # a batch this large goes at once by the lane, so that we and Redis work side by side
 
 
-class _Waiting(NamedTuple):
+class _Waiting(msgspec.Struct):
     entry: Entry
     deadline: float
     result: asyncio.Future[str]
 
 
 class GroupCommit:
-    """Writes run on threads, so that the loop goes on verifying while Redis syncs."""
+    """Writes go by a lane or on threads, so that the loop goes on verifying while Redis syncs."""
 
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
@@ -39,13 +45,19 @@ class GroupCommit:
         self._batches: SimpleQueue[list[_Waiting]] = SimpleQueue()
         self._threads = 0
         self._problem = ""
+        self._lane = Lane(-RECHECK)
+        self._next_lane = 0.0
+        self._opening: asyncio.Task[None] | None = None
 
     def submit(self, entry: Entry, deadline: float) -> asyncio.Future[str]:
         """Resolves to accept.lua's result; or, past the deadline, to "error" and the cause."""
         result = self._loop.create_future()
         queue = self._small if len(entry.payload) <= CHUNK else self._large
         queue.append(_Waiting(entry, deadline, result))
-        if not self._scheduled and (self._newest is None or queue is self._large):
+        if len(self._small) == _FULL and time.monotonic() < self._lane.good_until:
+            self._hold_until = 0
+            self._pump()
+        elif not self._scheduled and (self._newest is None or queue is self._large):
             self._scheduled = True
             self._loop.call_soon(self._pump)  # after the requests that came in the same poll
         return result
@@ -57,7 +69,15 @@ class GroupCommit:
             size = batch_size(waiting.entry.payload for waiting in self._small)
             self._newest = [self._small.popleft() for _ in range(size)]
             self._hold_until = now + _SLOW
-            self._start(self._newest)
+            if now < self._lane.good_until:
+                self._in_flight.append(self._newest)
+                entries = [waiting.entry for waiting in self._newest]
+                self._lane.write(entries, partial(self._finish, self._newest))
+            else:
+                self._start(self._newest)
+            if now >= self._next_lane:
+                self._next_lane = math.inf
+                self._opening = self._loop.create_task(self._open_lane())
         if self._large:
             large = sum(len(batch[0].entry.payload) > CHUNK for batch in self._in_flight)
             if large < _MAX_LARGE_WRITES:
@@ -75,6 +95,16 @@ class GroupCommit:
         self._small = deque(waiting for waiting in self._small if not waiting.result.done())
         self._large = deque(waiting for waiting in self._large if not waiting.result.done())
         self._pump()
+
+    async def _open_lane(self) -> None:
+        began = time.monotonic()
+        try:
+            with suppress(HookgateError, OSError):  # a write on a thread will find and say why
+                if taken := await asyncio.to_thread(self._intake.checked_socket):
+                    opened = self._loop.create_connection(partial(Lane, began), sock=taken)
+                    _, self._lane = await opened
+        finally:
+            self._next_lane = began + 0.9 * RECHECK
 
     def _start(self, batch: list[_Waiting]) -> None:
         self._in_flight.append(batch)
@@ -95,14 +125,14 @@ class GroupCommit:
             results = str(error) if isinstance(error, HookgateError) else repr(error)
         self._loop.call_soon_threadsafe(self._finish, batch, results)
 
-    def _finish(self, batch: list[_Waiting], results: list[str] | str) -> None:
+    def _finish(self, batch: list[_Waiting], results: list[str] | str | None) -> None:
         self._in_flight = [other for other in self._in_flight if other is not batch]
         if batch is self._newest:
             self._newest = None
-        if isinstance(results, str):
-            if results != self._problem:
+        if not isinstance(results, list):
+            if results and results != self._problem:
                 log.error("cannot store", error=results)
-            self._problem = results
+                self._problem = results
             queue = self._small if len(batch[0].entry.payload) <= CHUNK else self._large
             queue.extendleft(reversed(batch))  # the timer sends them again
             return

@@ -2,14 +2,16 @@
 
 import itertools
 import os
+import socket
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+import msgspec
 from redis import Redis
-from redis.connection import Connection
+from redis.connection import Connection, SSLConnection
 from redis.exceptions import NoScriptError
 
 from hookgate.names import storable
@@ -23,12 +25,12 @@ from hookgate.store.scripts import script, script_arguments
 
 BATCH_ITEMS = 256  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
 BATCH_BYTES = 2**20
-_RECHECK = 2  # seconds: Redis's settings can change under an open connection
+RECHECK = 2  # seconds: Redis's settings can change under an open connection
 
 Repeats = Literal["run", "review", "refuse"]
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     """A delivery, ready for accept.lua."""
 
     fields: tuple[Any, ...]
@@ -84,30 +86,51 @@ class Intake:
         """One batch, confirmed at the configured durability. Returns accept.lua's results."""
         with one_connection(self._redis) as connection:
             wait, replicas = self._confirmation(connection), replicas_to_wait_for(self._redis)
-            payloads = [
-                entry.payload if len(entry.payload) <= CHUNK else _stage(connection, entry)
-                for entry in entries
-            ]
-            arguments = (*script_arguments([entry.fields for entry in entries]), *payloads)
-            digest, text = script("accept")
+            for entry in entries:
+                if len(entry.payload) > CHUNK:
+                    _stage(connection, entry)
+            command = accept_command(entries)
             try:
-                results = ask(connection, "EVALSHA", digest, *arguments)
+                reply = ask(connection, *command)
             except NoScriptError:
-                results = ask(connection, "EVAL", text, *arguments)
+                reply = ask(connection, "EVAL", script("accept")[1], *command[2:])
             # A duplicate writes too, so this also covers an original that is unconfirmed.
             confirm(partial(ask, connection), wait, replicas)
-            return [result.decode(errors="replace") for result in results]
+            return read_results(reply)
+
+    def checked_socket(self) -> socket.socket | None:
+        """A connection on which, for RECHECK seconds, `accept_command`'s reply is confirmation.
+
+        None where a write needs more than that, or TLS.
+        """
+        with one_connection(self._redis) as connection:
+            self._checked.pop(connection, None)
+            if self._confirmation(connection) or isinstance(connection, SSLConnection):
+                return None
+            taken, connection._sock = connection._sock, None  # redis-py has no way to let one go
+            connection.disconnect()  # type: ignore[no-untyped-call]
+            return taken
 
     def _confirmation(self, connection: Connection) -> str:
         until, wait = self._checked.get(connection, (0, ""))
         if time.monotonic() >= until:
             connection.register_connect_callback(self._reconnected)  # type: ignore[no-untyped-call]
             wait = confirmation(partial(ask, connection), self._durability)
-            self._checked[connection] = (time.monotonic() + _RECHECK, wait)
+            self._checked[connection] = (time.monotonic() + RECHECK, wait)
         return wait
 
     def _reconnected(self, connection: Connection) -> None:
         self._checked.pop(connection, None)
+
+
+def accept_command(entries: Sequence[Entry]) -> tuple[Any, ...]:
+    payloads = [entry.payload if len(entry.payload) <= CHUNK else b"" for entry in entries]
+    arguments = script_arguments([entry.fields for entry in entries])
+    return ("EVALSHA", script("accept")[0], *arguments, *payloads)
+
+
+def read_results(reply: list[bytes]) -> list[str]:
+    return [result.decode(errors="replace") for result in reply]
 
 
 def batch_size(payloads: Iterator[bytes]) -> int:
@@ -121,7 +144,7 @@ def batch_size(payloads: Iterator[bytes]) -> int:
     return count
 
 
-def _stage(connection: Connection, entry: Entry) -> bytes:
+def _stage(connection: Connection, entry: Entry) -> None:
     key = keys.STAGED + entry.fields[4]
     ask(connection, "UNLINK", key)
     for start in range(0, len(entry.payload), CHUNK):
@@ -133,7 +156,6 @@ def _stage(connection: Connection, entry: Entry) -> bytes:
             ("EXEC",),
         ):
             ask(connection, *command)
-    return b""
 
 
 @cache

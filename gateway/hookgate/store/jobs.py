@@ -1,7 +1,8 @@
 """A worker's side of the store: claiming jobs and reporting on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from hookgate.store import keys
 from hookgate.store.connection import redis_errors
 from hookgate.store.operations import Operation
 from hookgate.store.packing import read_packed, unpack
-from hookgate.store.scripts import run_script
+from hookgate.store.scripts import start_script
 
 LEASE = 15  # seconds: long enough to ride out a slow Redis, short enough to recover within 30
 ALONE = "alone-"  # starts the name of a worker that runs one job at a time, and so is to blame
@@ -73,10 +74,11 @@ class Jobs:
         want: int,
         held: list[Claim] | None = None,
         popped: str | None = None,
-    ) -> Exchanged:
+    ) -> Callable[[], Exchanged]:
         """Apply operations, then claim up to `want` jobs, or the one that RQ `popped`.
 
-        Given `held`, any other job recorded as this worker's goes back to its queue.
+        The function waits for the reply. Given `held`, any other job recorded as this
+        worker's goes back to its queue.
         """
         self._calls += 1
         request = _Request(
@@ -85,10 +87,13 @@ class Jobs:
         request.popped = popped
         if held is not None:
             request.held = [f"{claim.job}:{claim.token}" for claim in held]
-        answers, rows, wait, suspended, more = run_script(self._redis, "exchange", request)
+        return partial(self._read_reply, start_script(self._redis, "exchange", request))
+
+    def _read_reply(self, result: Callable[[], Any]) -> Exchanged:
+        answers, rows, wait, suspended, more = result()
         token = f"{self._worker}.{self._calls}"
         claims = [_claim(token, *row) for row in rows]
-        if claims and len(self._sources) > 1 and not popped:
+        if claims and len(self._sources) > 1:
             turn = self._sources.index(claims[-1].source) + 1
             self._sources = self._sources[turn:] + self._sources[:turn]
         return Exchanged(answers, claims, wait / 1e6, bool(suspended), bool(more))

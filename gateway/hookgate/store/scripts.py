@@ -1,6 +1,8 @@
 """Loading and calling the Lua scripts."""
 
 import hashlib
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -11,7 +13,7 @@ from redis import Redis
 from redis.exceptions import NoScriptError
 
 from hookgate.store import keys
-from hookgate.store.connection import redis_errors
+from hookgate.store.connection import ask, one_connection
 
 _SHARED = ("base", "jobs", "queues", "gates", "endings")  # each may use those before it
 
@@ -42,9 +44,22 @@ def script_arguments(arguments: object) -> tuple[int, bytes, str]:
 
 
 def run_script(redis: Redis, name: str, arguments: object) -> Any:
-    digest, text = script(name)
-    with redis_errors(redis):
-        try:
-            return redis.evalsha(digest, *script_arguments(arguments))
-        except NoScriptError:
-            return redis.eval(text, *script_arguments(arguments))
+    return start_script(redis, name, arguments)()
+
+
+def start_script(redis: Redis, name: str, arguments: object) -> Callable[[], Any]:
+    """Sends it. The function waits for its result, and must be called."""
+    (digest, text), encoded = script(name), script_arguments(arguments)
+    with ExitStack() as stack:
+        connection = stack.enter_context(one_connection(redis))
+        connection.send_command("EVALSHA", digest, *encoded)  # type: ignore[no-untyped-call]
+        held = stack.pop_all()
+
+    def result() -> Any:
+        with held:
+            try:
+                return connection.read_response()
+            except NoScriptError:
+                return ask(connection, "EVAL", text, *encoded)
+
+    return result

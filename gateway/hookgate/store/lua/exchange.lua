@@ -114,7 +114,7 @@ local function apply(operation)
     if operation.run then follow_stale_run(job) end
     return 'stale'
   end
-  if job.state ~= 'running' then return kind == 'enter' and 'waiting' or nil end -- sent twice
+  if job.state ~= 'running' then return kind ~= 'settle' and 'waiting' or nil end -- sent twice
   if kind == 'settle' then
     settle(job, operation)
   elseif kind == 'split' then
