@@ -28,7 +28,7 @@ def ingress(stack):
     return accept(stack, warm_ingress(stack, warm_up), Load(pushes(scaled(count, 128))))
 
 
-def worker(stack, handler="parse", concurrency=64, count=15_000):
+def worker(stack, handler="parse", concurrency=64, count=40_000):
     count = scaled(150, 10) if stack.name == "textbook" else scaled(count, min(count // 6, 1500))
     fill(stack, pushes(count))
     return drain(stack, stack.work(handler, concurrency), count)
@@ -78,7 +78,7 @@ PAIR = ("hookgate", "bullmq")
 SCENARIOS = {
     "ingress": (ingress, (*PAIR, "textbook", "limit")),
     "worker": (worker, (*PAIR, "textbook")),
-    "worker-8": (partial(worker, concurrency=8, count=10_000), PAIR),
+    "worker-8": (partial(worker, concurrency=8, count=20_000), PAIR),
     "end-to-end": (end_to_end, PAIR),
     "wait": (partial(worker, handler="wait", count=3200), ("hookgate",)),
     "wait-async": (partial(worker, handler="wait_async", count=3200), PAIR),

@@ -91,7 +91,8 @@ class GroupCommit:
         for batch in (self._small, self._large, *self._in_flight):
             for waiting in batch:
                 if waiting.deadline <= now and not waiting.result.done():
-                    waiting.result.set_result(f"error {self._problem or 'Redis did not answer'}")
+                    self._report(self._problem or "Redis did not answer")
+                    waiting.result.set_result(f"error {self._problem}")
         self._small = deque(waiting for waiting in self._small if not waiting.result.done())
         self._large = deque(waiting for waiting in self._large if not waiting.result.done())
         self._pump()
@@ -125,14 +126,17 @@ class GroupCommit:
             results = str(error) if isinstance(error, HookgateError) else repr(error)
         self._loop.call_soon_threadsafe(self._finish, batch, results)
 
+    def _report(self, problem: str) -> None:
+        if problem != self._problem:
+            log.error("cannot store", error=problem)
+        self._problem = problem
+
     def _finish(self, batch: list[_Waiting], results: list[str] | str | None) -> None:
         self._in_flight = [other for other in self._in_flight if other is not batch]
         if batch is self._newest:
             self._newest = None
         if not isinstance(results, list):
-            if results and results != self._problem:
-                log.error("cannot store", error=results)
-                self._problem = results
+            self._report(results or self._problem)
             queue = self._small if len(batch[0].entry.payload) <= CHUNK else self._large
             queue.extendleft(reversed(batch))  # the timer sends them again
             return

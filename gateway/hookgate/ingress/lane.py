@@ -1,7 +1,7 @@
 """A checked connection to Redis, written to from the event loop itself.
 
-Handing each batch to a thread costs a fifth of the ingress's speed. A lane only carries batches that
-go well: at anything else it closes, and they go again by `Intake.write`, which knows what to do.
+Handing each batch to a thread costs a sixth of the ingress's speed. A lane only carries batches
+that go well: at anything else it closes, and they go again by `Intake.write`.
 """
 
 import asyncio
