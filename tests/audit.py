@@ -9,7 +9,7 @@ LASTING = (
     *(keys.FINISHED, keys.SUSPENDED, keys.FORMAT, keys.BODY, keys.SOURCES, keys.TYPES, keys.INDEX),
     *(keys.KEYED, keys.UNHANDLED, keys.CAUSES, keys.DEAD, keys.LEASES, keys.TENDED, keys.SUSPECTS),
     *(keys.TIMERS, keys.GATE, keys.WAITERS, keys.PAUSED, keys.TOTALS, keys.REJECTIONS, keys.NOTE),
-    *(keys.SERVED, keys.RESULTS, "rq:workers", "rq:worker:", "rq:executions:"),
+    *(keys.SERVED, keys.WAKE, keys.RESULTS, "rq:workers", "rq:worker:", "rq:executions:"),
 )
 WORST_FIRST = ["dead", "retrying", "queued", "unhandled", "done"]
 

@@ -168,7 +168,7 @@ def test_dropped_connections_and_a_flushed_script_cache_cost_nothing(project, re
         assert project.post("shop", "order", id=str(id)).status == 200
         wait_for(lambda id=id: project.runs(id=str(id)))
     assert [run["id"] for run in project.runs()] == ["0", "1", "2"]
-    wait_for(lambda: client.pubsub_numsub(keys.WAKE) == [(keys.WAKE, 1)])
+    wait_for(lambda: client.info("clients")["blocked_clients"] == 2)  # the worker waits again
 
 
 def test_a_lost_reply_to_accept_makes_no_second_job(project, redis_server, proxy):

@@ -55,7 +55,7 @@ class Dispatcher:
         self._popped: str | None = None
         self.alone = False
         """It holds one job at a time, whatever its kind, so that a crash can be blamed."""
-        self.suspended = self.retiring = False
+        self.suspended = self.retiring = self._timer_is_near = False
         self.succeeded = self.failed = 0
         self.on_tick: Callable[[Iterable[Attempt]], None] = lambda running: None
         self.before_start: Callable[[Iterable[Attempt]], None] = lambda starting: None
@@ -97,7 +97,12 @@ class Dispatcher:
 
     def _has_business(self) -> bool:
         wanted = self._reply or self._planner.operations or (self._more and self._want())
-        return bool(wanted and not self._problem)
+        return bool(wanted and not self._problem) or self._is_idle()
+
+    def _is_idle(self) -> bool:
+        """With nothing else to wait for, the dispatcher can wait in Redis."""
+        pending = self.busy or self._more or self._timer_is_near or self._problem
+        return self._claiming and not (pending or self._burst)
 
     def _want(self, unplanned: int = 0) -> int:
         taken = len(self._started) + len(self._planner.entering) + unplanned
@@ -144,7 +149,8 @@ class Dispatcher:
             self._next_resync = time.monotonic() + _RESYNC
             held = [a.claim for a in (*self._started, *(a for _, a in planner.entering.values()))]
         want = self._want(unplanned)
-        self._reply = self._jobs.exchange(planner.operations, want, held, self._popped)
+        idle = _POLL if self._is_idle() and not unplanned else 0
+        self._reply = self._jobs.exchange(planner.operations, want, held, self._popped, idle)
         self._sent, planner.operations = planner.operations, []
 
     def _exchange(self) -> None:
@@ -166,7 +172,7 @@ class Dispatcher:
         if self._popped:
             self._popped, self._concurrency = None, 0
         self._more = bool(reply.more and self._concurrency)
-        self.suspended = reply.suspended
+        self.suspended, self._timer_is_near = reply.suspended, reply.next_timer < 2 * _POLL
         self._next_poll = time.monotonic() + min(reply.next_timer, _POLL)
         ready = planner.read_answers(self._sent, reply.answers)
         self._sent, self._reply = [], None

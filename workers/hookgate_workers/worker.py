@@ -91,6 +91,7 @@ class HookgateWorker(Worker):
         if self._chores:
             self._chores.stop.set()
         self._dispatcher.stop(STOP_WITHIN)
+        self._every(_HEARTBEAT, self._jobs.wake_all)  # the dispatcher may be waiting in Redis
         log.info("stopping", within=STOP_WITHIN)
 
     def request_force_stop(self, signum: int, frame: FrameType | None) -> None:
@@ -127,7 +128,7 @@ class HookgateWorker(Worker):
         threading.Thread(target=repeat, name=chore.__name__, daemon=True).start()
 
     def _listen(self) -> None:
-        with suppress(HookgateError):  # with no channel, the dispatcher still looks once a second
+        with suppress(HookgateError):  # the dispatcher reports it, and still looks once a second
             for _ in self._jobs.wakeups():
                 self._dispatcher.wake()
 

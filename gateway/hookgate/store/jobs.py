@@ -11,7 +11,7 @@ from redis import Redis
 from hookgate.errors import HookgateError
 from hookgate.event import Event, Headers
 from hookgate.store import keys
-from hookgate.store.connection import redis_errors
+from hookgate.store.connection import ask, one_connection, redis_errors
 from hookgate.store.operations import Operation
 from hookgate.store.packing import read_packed, unpack
 from hookgate.store.scripts import start_script
@@ -67,6 +67,7 @@ class Jobs:
         self._sources = sources
         self._suspects = suspects
         self._calls = 0
+        self._last_wake = b"0"
 
     def exchange(
         self,
@@ -74,11 +75,13 @@ class Jobs:
         want: int,
         held: list[Claim] | None = None,
         popped: str | None = None,
+        idle: float = 0,
     ) -> Callable[[], Exchanged]:
         """Apply operations, then claim up to `want` jobs, or the one that RQ `popped`.
 
         The function waits for the reply. Given `held`, any other job recorded as this
-        worker's goes back to its queue.
+        worker's goes back to its queue. Redis first waits up to `idle` seconds for a wake-up,
+        so that a new job's claim shares the fsync that stores it.
         """
         self._calls += 1
         request = _Request(
@@ -87,10 +90,12 @@ class Jobs:
         request.popped = popped
         if held is not None:
             request.held = [f"{claim.job}:{claim.token}" for claim in held]
-        return partial(self._read_reply, start_script(self._redis, "exchange", request))
+        wait = ("XREAD", "BLOCK", round(idle * 1000), "STREAMS", keys.WAKE, self._last_wake)
+        result = start_script(self._redis, "exchange", request, wait if idle else ())
+        return partial(self._read_reply, result)
 
     def _read_reply(self, result: Callable[[], Any]) -> Exchanged:
-        answers, rows, wait, suspended, more = result()
+        answers, rows, wait, suspended, more, self._last_wake = result()
         token = f"{self._worker}.{self._calls}"
         claims = [_claim(token, *row) for row in rows]
         if claims and len(self._sources) > 1:
@@ -118,13 +123,16 @@ class Jobs:
 
     def wakeups(self) -> Iterator[None]:
         """Yields whenever a queue may have stopped being empty, until the connection fails."""
-        with redis_errors(self._redis), self._redis.pubsub() as channel:
-            channel.subscribe(keys.WAKE)
+        last = b"0"
+        with one_connection(self._redis) as connection:
             while True:
-                if channel.get_message(timeout=10):
+                if found := ask(connection, "XREAD", "BLOCK", 2000, "STREAMS", keys.WAKE, last):
+                    last = found[0][1][-1][0]
                     yield
-                else:
-                    channel.ping()  # finds a connection that was dropped without a word
+
+    def wake_all(self) -> None:
+        with redis_errors(self._redis):
+            self._redis.xadd(keys.WAKE, {"wake": ""}, maxlen=1, approximate=False)
 
 
 def queue_name(source: str) -> str:

@@ -43,7 +43,7 @@ GATE = "hookgate:gate:"  # + gate: the jobs that hold a key or a limit's place
 WAITERS = "hookgate:waiters:"  # + gate: jobs by time received
 ENTITY = "hookgate:entity:"  # + gate; hash: a `latest` handler's last runs; expires
 PAUSED = "hookgate:paused"  # set of sources
-WAKE = "hookgate:wake"  # channel: a queue is no longer empty
+WAKE = "hookgate:wake"  # stream of one entry: added to when a queue is no longer empty
 
 # Figures and notes.
 TOTALS = "hookgate:totals"  # hash: "source:name" -> count

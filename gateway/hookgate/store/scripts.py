@@ -1,7 +1,7 @@
 """Loading and calling the Lua scripts."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
@@ -33,7 +33,7 @@ def script(name: str) -> tuple[str, str]:
             *((folder / "shared" / f"{part}.lua").read_text() for part in _SHARED),
             "local function main()",
             (folder / f"{name}.lua").read_text(),
-            "end local result = main() save_counts() return result",
+            "end return run(main)",
         ]
     )
     return hashlib.sha1(text.encode()).hexdigest(), text
@@ -47,16 +47,22 @@ def run_script(redis: Redis, name: str, arguments: object) -> Any:
     return start_script(redis, name, arguments)()
 
 
-def start_script(redis: Redis, name: str, arguments: object) -> Callable[[], Any]:
-    """Sends it. The function waits for its result, and must be called."""
+def start_script(
+    redis: Redis, name: str, arguments: object, after: Sequence[str | int | bytes] = ()
+) -> Callable[[], Any]:
+    """Sends it, to run once the command `after` returns. The function waits for its result."""
     (digest, text), encoded = script(name), script_arguments(arguments)
     with ExitStack() as stack:
         connection = stack.enter_context(one_connection(redis))
+        if after:
+            connection.send_command(*after)  # type: ignore[no-untyped-call]
         connection.send_command("EVALSHA", digest, *encoded)  # type: ignore[no-untyped-call]
         held = stack.pop_all()
 
     def result() -> Any:
         with held:
+            if after:
+                connection.read_response()
             try:
                 return connection.read_response()
             except NoScriptError:

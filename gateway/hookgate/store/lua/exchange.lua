@@ -1,7 +1,8 @@
 -- A worker's one call: applies its operations, then claims jobs, in turn across its sources.
 -- Arguments: jobs.py's _Request.
 -- Returns: answers to the operations that have one, as {position, word, detail}; the claimed jobs;
--- microseconds until the next timer; whether RQ is suspended; whether more jobs may wait.
+-- microseconds until the next timer; whether RQ is suspended; whether more jobs may wait; and the
+-- last wake-up's ID.
 
 local MAX_CLAIMED_BYTES = 4 * 2 ^ 20
 local token = args.worker .. '.' .. args.number
@@ -164,13 +165,12 @@ local function claim(id)
   local event = event_of(job)
   move(job, 'running', 'token', token, 'started_at', stamp, 'worker_name', args.worker)
   job.token = token
-  call('ZADD', RUNNING .. job.source, 'inf', id .. ':' .. token)
-  local payload = not event.flags:find('c') and call('GET', BODY .. event.id) or ''
-  local delivery = call('HMGET', event.key, 'id', 'size')
-  claimed_bytes = claimed_bytes + (delivery[2] or 0)
-  local fields = {id, job.source, delivery[1] or '', job.type, job.received, event.flags, payload}
+  soon('ZADD', RUNNING .. job.source, 'inf', id .. ':' .. token)
+  local payload = not event.flags:find('c') and call_now('GET', BODY .. event.id) or ''
+  claimed_bytes = claimed_bytes + event.size
+  local fields = {id, job.source, event.delivery, job.type, job.received, event.flags, payload}
   if job.handler or job.log > 0 then
-    local f = call('HMGET', job.key, 'attempts', 'postponed', 'only', 'replaced')
+    local f = call_now('HMGET', job.key, 'attempts', 'postponed', 'only', 'replaced')
     fields[8] = {event.id, job.handler, f[1], f[2] and int(now - f[2]), f[3], f[4]}
   end
   claims[#claims + 1] = fields
@@ -188,7 +188,7 @@ local function claim_in_turn()
     for _, list in ipairs(open) do
       local room = math.min(share, args.want - #claims)
       if room <= 0 or pops_left <= 0 then return true end
-      local ids = call('LPOP', list, int(room)) or {}
+      local ids = call_now('LPOP', list, int(room)) or {}
       for n, id in ipairs(ids) do
         if claimed_bytes > MAX_CLAIMED_BYTES then
           for rest = #ids, n, -1 do call('LPUSH', list, ids[rest]) end
@@ -230,4 +230,6 @@ elseif suspended == 0 then
   more = args.want == 0 or claim_in_turn()
 end
 if #claims > 0 then call('ZADD', LEASES, 'GT', int(now + args.lease * SECOND), args.worker) end
-return {answers, claims, math.max((next_timer or now + 60 * SECOND) - now, 0), suspended, more and 1 or 0}
+local wait = math.max((next_timer or now + 60 * SECOND) - now, 0)
+local wake = call('XREVRANGE', WAKE, '+', '-', 'COUNT', '1')[1]
+return {answers, claims, wait, suspended, more and 1 or 0, wake and wake[1] or '0'}

@@ -1,14 +1,43 @@
 -- What every script starts with. ARGV[1] holds its arguments as MessagePack, and ARGV[2] the time
 -- as RQ writes it. Every script is safe to run twice, since a lost reply makes us send it again.
 
-local call = redis.call
+local call_now = redis.call
 local args, stamp = cmsgpack.unpack(ARGV[1]), ARGV[2]
-local clock = call('TIME')
+local clock = call_now('TIME')
 local now = clock[1] * 1e6 + clock[2]
 local SECOND = 1e6
 
 -- Lua's own conversion keeps only 14 digits.
 local function int(number) return string.format('%d', number) end
+
+-- Every job changes the same few sorted sets, and one call for all costs far less than one each.
+-- So such a change can wait, until any command that might see it.
+local waiting = {}
+
+local function flush()
+  local commands = waiting
+  waiting = {}
+  for _, command in pairs(commands) do call_now(unpack(command)) end
+end
+
+local function call(...)
+  if next(waiting) then flush() end
+  return call_now(...)
+end
+
+local function soon(verb, key, first, second)
+  local command = waiting[key]
+  if command and (command[1] ~= verb or #command > 1000) then
+    call_now(unpack(command))
+    command = nil
+  end
+  if not command then
+    command = {verb, key}
+    waiting[key] = command
+  end
+  local n = #command
+  command[n + 1], command[n + 2] = first, second
+end
 
 local counts = {}
 
@@ -30,5 +59,17 @@ local function save_counts()
   call('EXPIRE', hour, '172800', 'NX')
 end
 
--- pcall: an ACL user may have no channels, and workers also look once a second.
-local function wake_workers() redis.pcall('PUBLISH', WAKE, '') end
+local woken
+
+local function wake_workers()
+  woken = woken or call_now('XADD', WAKE, 'MAXLEN', '1', '*', 'wake', '')
+end
+
+-- Redis does not undo a script that fails, so what was put off is written even then.
+local function run(main)
+  local ok, result = pcall(main)
+  flush()
+  save_counts()
+  if ok then return result end
+  return type(result) == 'table' and result or redis.error_reply(result)
+end

@@ -3,7 +3,7 @@
 local ENTITY_KEPT = '3600' -- seconds; forgetting a run costs one more fetch
 
 local function remember_run(job, run, succeeded)
-  run.began, run.event = call('HGET', job.key, 'began'), call('HGET', event_of(job).key, 'id')
+  run.began, run.event = call('HGET', job.key, 'began'), event_of(job).delivery
   local entity = ENTITY .. cjson.decode(job.gates)[1].name
   call('HSET', entity, succeeded and 'done' or 'failed', cjson.encode(run))
   call('EXPIRE', entity, ENTITY_KEPT)

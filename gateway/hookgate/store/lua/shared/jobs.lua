@@ -22,13 +22,14 @@ local loaded = {}
 local function load(id)
   if loaded[id] then return loaded[id] end
   local key = JOB .. id
-  local f = call('HMGET', key, 'state', 'origin', 'received', 'type', 'flags', 'token', 'event',
-    'handler', 'siblings', 'log', 'gates', 'crashes')
+  local f = call_now('HMGET', key, 'state', 'origin', 'received', 'type', 'flags', 'token', 'event',
+    'handler', 'siblings', 'log', 'gates', 'crashes', 'id', 'size')
   if not f[1] then return nil end
   local job = {
     id = id, key = key, state = f[1], source = f[2]:sub(#ORIGIN + 1), received = f[3], type = f[4],
     flags = f[5] or '', token = f[6], event = f[7], handler = f[8], siblings = f[9],
     log = tonumber(f[10]) or 0, gates = f[11], crashes = tonumber(f[12]),
+    delivery = f[13] or '', size = f[14] or 0,
   }
   loaded[id] = job
   return job
@@ -47,7 +48,7 @@ local function describe(text) return (text:gsub('[^%w _.:/@=+-]', '?')) end
 
 local function create(id, source, description, ...)
   -- Redis keeps a hash compact while no value passes 64 bytes.
-  call('HSET', JOB .. id, 'state', 'queued', 'origin', ORIGIN .. source, 'status', 'queued',
+  call_now('HSET', JOB .. id, 'state', 'queued', 'origin', ORIGIN .. source, 'status', 'queued',
     'data', '["hookgate_workers.run",null,[],{}]', 'description', describe(description:sub(1, 64)),
     'created_at', stamp, 'enqueued_at', stamp, 'timeout', '-1', 'result_ttl', '-1',
     'failure_ttl', '-1', ...)
@@ -67,33 +68,33 @@ local function note(job, word, detail)
 end
 
 local function index_of(event, status)
-  local type = event.flags:find('o') and '' or event.type
+  local type = event.flags ~= '' and event.flags:find('o') and '' or event.type
   return INDEX .. event.source .. ':' .. status .. ':' .. type
 end
 
 local function unlist(event, status)
-  call('ZREM', index_of(event, status), event.id)
-  if KEPT_IN[status] then call('ZREM', KEPT_IN[status] .. event.source, event.id) end
+  soon('ZREM', index_of(event, status), event.id)
+  if KEPT_IN[status] then soon('ZREM', KEPT_IN[status] .. event.source, event.id) end
 end
 
 local function relist(event, old, new)
   if old == new then return end
   unlist(event, old)
-  call('ZADD', index_of(event, new), event.received, event.id)
-  if KEPT_IN[new] then call('ZADD', KEPT_IN[new] .. event.source, ended, event.id) end
+  soon('ZADD', index_of(event, new), event.received, event.id)
+  if KEPT_IN[new] then soon('ZADD', KEPT_IN[new] .. event.source, ended, event.id) end
   if KEPT_IN[new] or new == 'dead' then count(event.source, new) end
 end
 
 -- An event with siblings is listed under the worst of their states, which it keeps count of.
 local function restate(event)
-  local f = call('HMGET', event.key, 'overall', 'n_dead', 'n_retrying', 'n_queued')
+  local f = call_now('HMGET', event.key, 'overall', 'n_dead', 'n_retrying', 'n_queued')
   local own, worst = LISTED_AS[event.state], nil
   for n, status in ipairs({'dead', 'retrying', 'queued'}) do
     if own == status or (tonumber(f[n + 1]) or 0) > 0 then worst = status break end
   end
   worst = worst or own
   if worst ~= f[1] then
-    call('HSET', event.key, 'overall', worst)
+    call_now('HSET', event.key, 'overall', worst)
     relist(event, f[1], worst)
   end
 end
@@ -106,7 +107,7 @@ end
 local function leave(job)
   local state, source = job.state, job.source
   if state == 'running' then
-    call('ZREM', RUNNING .. source, job.id .. ':' .. job.token)
+    soon('ZREM', RUNNING .. source, job.id .. ':' .. job.token)
   elseif state == 'retrying' or state == 'waiting' then
     call('ZREM', SCHEDULED .. source, job.id)
     if call('ZREM', DEFERRED .. source, job.id) == 1 then
@@ -125,13 +126,13 @@ local function move(job, state, ...)
   leave(job)
   local old, new = LISTED_AS[job.state], LISTED_AS[state]
   job.state = state
-  call('HSET', job.key, 'state', state, 'status', RQ_STATUS[state], ...)
+  call_now('HSET', job.key, 'state', state, 'status', RQ_STATUS[state], ...)
   if old == new then return end
   if job.event then
     local event = load(job.event)
     if not event then return end
-    call('HINCRBY', event.key, 'n_' .. old, '-1')
-    call('HINCRBY', event.key, 'n_' .. new, '1')
+    call_now('HINCRBY', event.key, 'n_' .. old, '-1')
+    call_now('HINCRBY', event.key, 'n_' .. new, '1')
     restate(event)
   elseif job.siblings then
     restate(job)

@@ -49,7 +49,7 @@ local function dead_letter(job, death)
   if call('HLEN', CAUSES) >= MAX_CAUSES and call('HEXISTS', CAUSES, digest()) == 0 then
     cause = 'other errors'
   end
-  local id = call('HGET', event_of(job).key, 'id') or ''
+  local id = event_of(job).delivery
   local description = describe(table.concat({job.source, job.type, id, handler}, ' '))
   move(job, 'dead', 'cause', digest(), 'ended_at', stamp, 'description', description)
   if death.rejected then call('HSET', job.key, 'rejected', '1') end
