@@ -76,8 +76,8 @@ def test_bytes_are_kept_as_they_came_whatever_they_hold(project):
         "action": (b"payload=%7B%22action%22%3A%22x%22%7D", "issues.x", {"action": "x"}),
         "bom": (b'\xef\xbb\xbf{"action":"x"}', "issues.x", {"action": "x"}),
         "surrogate": (b'{"action":"x","s":"\\ud83d"}', "issues.x", {"action": "x", "s": "\ud83d"}),
-        "huge": (b'{"n":123456789012345678901234567890}', "issues", {"n": 123456789012345678901234567890}),
-    }  # fmt: skip
+        "huge": (b'{"n":%d}' % 3**60, "issues", {"n": 3**60}),
+    }
     for id, (body, _, _) in bodies.items():
         assert project.post("github", "issues", body, id=id).status == 200
     for id, body in {"binary": b"\xff\x00", "empty": b"", "filtered": b"{}"}.items():
