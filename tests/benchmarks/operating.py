@@ -69,7 +69,7 @@ def fill(project, total):
                 settle.detail = traceback + settle.death.error
                 dead += 1
             operations.append(settle)
-        jobs.exchange(operations, 0)
+        jobs.exchange(operations, 0)()
 
 
 def _body(n, padding):

@@ -20,7 +20,7 @@ CONTROLS = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x00\u202e"
 def settle(project, source, state, error="ValueError: no", handler="handlers.book", key=None):
     """Moves every event on this source's queue to `state`."""
     jobs, detail = Jobs(project.store.redis, "scene", [source], suspects=False), None
-    while claims := jobs.exchange([], 200).claims:
+    while claims := jobs.exchange([], 200)().claims:
         operations = []
         for claim in claims if state != "running" else []:
             if key:
@@ -35,7 +35,7 @@ def settle(project, source, state, error="ValueError: no", handler="handlers.boo
             elif claim.handler == "":
                 outcome.state = "done"
             operations.append(outcome)
-        jobs.exchange(operations, 0)
+        jobs.exchange(operations, 0)()
 
 
 def make(project, state, *ids, source="shop", type="order.paid", data=None, headers=None, **more):
