@@ -56,7 +56,7 @@ def fill(project, total):
         if start >= total * 0.95:
             continue
         operations = []
-        for claim in jobs.exchange([], len(deliveries)).claims:
+        for claim in jobs.exchange([], len(deliveries))().claims:
             settled += 1
             if settled % 1000 == 0:
                 gate = Gate(claim.job, "key", 1)

@@ -54,6 +54,7 @@ def test_rq_info_suspend_resume_and_shutdown(project, redis_server):
     project.handlers("router.on('github')(lambda event: ran(event))")
     project.worker()
     [worker] = wait_for(lambda: Worker.all(project.store.redis))
+    wait_for(lambda: Worker.all(project.store.redis)[0].get_state() == "idle")
     rq("suspend")
     project.put("github", "push", 1)
     wait_for(lambda: Worker.all(project.store.redis)[0].get_state() == "suspended")

@@ -47,6 +47,7 @@ class Dispatcher:
         self._ahead = 0
         self._waited_longest: Attempt | None = None
         self._claiming = self._more = True
+        self._woken = False
         self._stop_at = math.inf
         self._next_tick = self._next_poll = self._next_resync = self._next_seal = 0.0
         self._problem = ""
@@ -62,7 +63,7 @@ class Dispatcher:
 
     @property
     def busy(self) -> bool:
-        return bool(self._started or self._planner.operations or self._reply)
+        return bool(self._started or self._planner.operations or self._sent)
 
     def wake(self) -> None:
         """Safe in any thread, and in a signal handler. So is `stop`."""
@@ -79,7 +80,7 @@ class Dispatcher:
         False if handlers are still running: the process must then end, before their wills apply.
         """
         self._popped = popped
-        while self.busy or (self._claiming and (self._more or not self._burst)):
+        while self.busy or self._reply or (self._claiming and (self._more or not self._burst)):
             wait = min(self._next_tick, self._next_poll) - time.monotonic()
             self._collect(0 if self._has_business() else max(wait, 0))
             now = time.monotonic()
@@ -101,7 +102,7 @@ class Dispatcher:
 
     def _is_idle(self) -> bool:
         """With nothing else to wait for, the dispatcher can wait in Redis."""
-        pending = self.busy or self._more or self._timer_is_near or self._problem
+        pending = self.busy or self._reply or self._more or self._timer_is_near or self._problem
         return self._claiming and not (pending or self._burst)
 
     def _want(self, unplanned: int = 0) -> int:
@@ -116,7 +117,7 @@ class Dispatcher:
             attempt = self._inbox.get(timeout=wait)
             while True:
                 if attempt is None:
-                    self._more = True
+                    self._more = self._woken = True
                 else:
                     self._settle(attempt)
                     count, seconds = count + 1, seconds + attempt.seconds
@@ -151,7 +152,7 @@ class Dispatcher:
         want = self._want(unplanned)
         idle = _POLL if self._is_idle() and not unplanned else 0
         self._reply = self._jobs.exchange(planner.operations, want, held, self._popped, idle)
-        self._sent, planner.operations = planner.operations, []
+        self._sent, planner.operations, self._woken = planner.operations, [], False
 
     def _exchange(self) -> None:
         planner = self._planner
@@ -171,7 +172,7 @@ class Dispatcher:
             self._problem = ""
         if self._popped:
             self._popped, self._concurrency = None, 0
-        self._more = bool(reply.more and self._concurrency)
+        self._more = bool(reply.more and self._concurrency) or self._woken
         self.suspended, self._timer_is_near = reply.suspended, reply.next_timer < 2 * _POLL
         self._next_poll = time.monotonic() + min(reply.next_timer, _POLL)
         ready = planner.read_answers(self._sent, reply.answers)

@@ -116,7 +116,7 @@ class Planner:
         else:
             entity = entity_of(handler, event)
         gates = _gates(handler, entity)
-        if not gates:
+        if not gates or gates == claim.holds:
             return attempt
         version, key = (entity.version, storable(entity.key)) if entity else (0, None)
         timing = (handler.debounce, handler.max_wait)

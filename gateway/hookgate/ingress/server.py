@@ -13,6 +13,10 @@ from hookgate.processes import require_free
 from hookgate.sources import receiver_of
 from hookgate.store import Store
 
+# uvloop accepts one connection from each listening descriptor in a turn of its loop. With only one,
+# the last of a burst of a thousand waits for a second.
+_ACCEPTS = 64
+
 
 class _Processes(Multiprocess):
     def terminate_all(self) -> None:
@@ -50,8 +54,10 @@ def serve(config: Config, host: str, port: int, processes: int) -> None:
         timeout_keep_alive=75,  # longer than proxies keep theirs, or a request meets a close
         timeout_graceful_shutdown=LONGEST_WAIT + 1,
     )
+    listener = settings.bind_socket()
+    listeners = [listener, *(listener.dup() for _ in range(_ACCEPTS - 1))]
     with suppress(KeyboardInterrupt):
         if processes > 1:
-            _Processes(settings, [settings.bind_socket()]).run()
+            _Processes(settings, listeners).run()
         else:
-            uvicorn.Server(settings).run()
+            uvicorn.Server(settings).run(listeners)

@@ -12,7 +12,7 @@ from hookgate.errors import HookgateError
 from hookgate.event import Event, Headers
 from hookgate.store import keys
 from hookgate.store.connection import ask, one_connection, redis_errors
-from hookgate.store.operations import Operation
+from hookgate.store.operations import Gate, Operation
 from hookgate.store.packing import read_packed, unpack
 from hookgate.store.scripts import start_script
 
@@ -38,6 +38,8 @@ class Claim(msgspec.Struct, gc=False):
     postponed_for: float = 0
     only: str = ""
     replaced: bool = False
+    holds: list[Gate] | None = None
+    """The gates that it has passed already."""
 
 
 class Exchanged(msgspec.Struct, gc=False):
@@ -158,11 +160,12 @@ def _claim(
     texts = (source.decode(), id.decode(), type.decode())
     claim = Claim(name, token, *texts, int(received), flags.decode(), packed, name)
     if history:
-        event_job, handler, attempts, postponed, only, replaced = history
+        event_job, handler, attempts, postponed, only, replaced, holds = history
         claim.event_job = event_job.decode()
         claim.handler = None if handler is None else handler.decode()
         claim.attempts = int(attempts or 0)
         claim.postponed_for = int(postponed or 0) / 1e6
         claim.only = (only or b"").decode()
         claim.replaced = bool(replaced)
+        claim.holds = holds and msgspec.json.decode(holds, type=list[Gate])
     return claim

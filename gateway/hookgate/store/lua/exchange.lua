@@ -156,6 +156,16 @@ local function may_run(job)
   return is_ready(job)
 end
 
+-- A waiter that was handed its last place need not ask again, unless starting must be recorded.
+local function gates_held(job)
+  for _, gate in ipairs(cjson.decode(job.gates)) do
+    if gate.kind == 'latest' or gate.window or not call('ZSCORE', GATE .. gate.name, job.id) then
+      return false
+    end
+  end
+  return job.gates
+end
+
 local claims, claimed_bytes = {}, 0
 
 local function claim(id)
@@ -171,7 +181,8 @@ local function claim(id)
   local fields = {id, job.source, event.delivery, job.type, job.received, event.flags, payload}
   if job.handler or job.log > 0 then
     local f = call_now('HMGET', job.key, 'attempts', 'postponed', 'only', 'replaced')
-    fields[8] = {event.id, job.handler, f[1], f[2] and int(now - f[2]), f[3], f[4]}
+    local postponed_for, held = f[2] and int(now - f[2]), job.gates and gates_held(job)
+    fields[8] = {event.id, job.handler, f[1], postponed_for, f[3], f[4], held}
   end
   claims[#claims + 1] = fields
 end
