@@ -118,7 +118,7 @@ def configure_logging() -> None:
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
     )
     logging.basicConfig(handlers=[_Bridge()], level=logging.INFO, force=True)
-    for chatty in ("uvicorn", "httpx", "rq", "watchfiles"):
+    for chatty in ("uvicorn", "httpx", "rq", "rq.worker", "watchfiles"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(line_buffering=True)  # a handler's print() shows at once, and survives a kill

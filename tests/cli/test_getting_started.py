@@ -174,3 +174,8 @@ def test_a_users_mistake_gets_its_cause_and_no_traceback(project, arguments, env
 def test_a_taken_port_is_named(project, redis_server):
     failed = project.run("serve", "--port", redis_server.port, check=False)
     assert f"cannot listen on 127.0.0.1:{redis_server.port}" in failed.stderr
+
+
+def test_an_empty_configuration_is_not_served(project):
+    (project.directory / "hookgate.toml").write_text("")
+    assert "no [sources.NAME]" in project.run("serve", check=False).stderr

@@ -42,7 +42,12 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    context_settings={
+        "show_default": True,
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 110,
+    },
 )
 @click.version_option(package_name="hookgate")
 def main() -> None:

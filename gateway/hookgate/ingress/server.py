@@ -6,7 +6,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from hookgate.config import Config
-from hookgate.errors import StoreError
+from hookgate.errors import ConfigError, StoreError
 from hookgate.ingress.endpoint import LONGEST_WAIT
 from hookgate.logs import log
 from hookgate.processes import require_free
@@ -27,6 +27,10 @@ class _Processes(Multiprocess):
 
 
 def serve(config: Config, host: str, port: int, processes: int) -> None:
+    if not config.sources:
+        raise ConfigError(
+            "the configuration has no [sources.NAME], so every delivery would get 404"
+        )
     for name in config.sources:
         receiver_of(config, name)
     try:
