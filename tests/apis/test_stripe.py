@@ -163,6 +163,12 @@ def test_a_404_is_not_gone_if_the_key_may_be_the_wrong_one(api, connect, stripe,
         connect(stripe, token_env="OTHER_KEY").fetch(updated(LATE))
 
 
+def test_a_404_is_not_gone_if_the_key_may_not_read_the_event(api, stripe):
+    stripe.scripted = [Reply(404, {"error": {"code": "resource_missing"}}), Reply(403, {})]
+    with pytest.raises(AttemptFailed, match="read Events"):
+        api.fetch(updated(LATE))
+
+
 @pytest.mark.parametrize("status", [401, 403, 404, 500])
 def test_other_errors_are_not_gone(api, stripe, status):
     stripe.scripted = [Reply(status, {"error": {"message": "Stripe's words"}})]

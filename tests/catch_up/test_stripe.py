@@ -84,10 +84,10 @@ def test_a_next_page_on_another_origin_is_not_followed(run, stripe, foreign):
 
 
 def test_a_scheduled_run_gives_the_real_delivery_a_start(run, stripe, store, monkeypatch):
-    config, clock = config_for(stripe, events=["invoice"], catch_up={}), time.time
+    config, start = config_for(stripe, events=["invoice"], catch_up={}), time.time()
     held = []
     for minutes in (0, 5, 10):
-        monkeypatch.setattr(time, "time", lambda minutes=minutes: clock() + 61 * minutes)
+        monkeypatch.setattr(time, "time", lambda minutes=minutes: start + 61 * minutes)
         stripe.events.append(paid(f"evt_{minutes}"))
         run_due(config, store, ["stripe"], threading.Event())
         held.append(store.events.held("stripe", [event["id"] for event in stripe.events]))

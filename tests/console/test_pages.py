@@ -178,3 +178,17 @@ def test_every_reason_for_a_rejection_has_a_fix(client, project):
     tally.seal()
     tally.flush()
     assert "no such source \\ud800<b>" in text_of(client.get("/rejections"))
+
+
+@pytest.mark.parametrize("status", ["retrying", "queued"])
+def test_a_bulk_discard_spares_what_took_the_status_after_the_count(client, project, status):
+    make(project, "dead", "replayed later")
+    make(project, status, "counted")
+    project.put("github", "push", "fails later")
+    page = client.get(f"/bulk/discard?status={status}&source=" + "shop" * (status == "queued"))
+    assert f"Discard 1 {status} event?" in page.text
+    project.store.events.replay([project.event("shop", "replayed later").job])
+    settle(project, "github", "retrying")
+    assert "Discarded 1 event." in finish(client, "discard", form_of(page))
+    assert statuses(project, "counted", "replayed later") == [None, "queued"]
+    assert statuses(project, "fails later", source="github") == ["retrying"]

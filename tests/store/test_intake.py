@@ -1,14 +1,19 @@
 """accept.lua's results, and the stored format."""
 
+import random
+from datetime import UTC, datetime
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from rq.utils import utcformat
 
 from hookgate.errors import StoreError
 from hookgate.names import storable
 from hookgate.senders import Delivery
 from hookgate.store import keys
 from hookgate.store.jobs import Jobs
+from hookgate.store.scripts import script
 
 ANY_TEXT = st.text(st.characters(), min_size=1, max_size=300)
 
@@ -62,3 +67,15 @@ def test_one_call_claims_a_bounded_number_of_bytes_in_order(project):
     jobs = Jobs(project.store.redis, "worker-1", ["github"], suspects=False)
     claimed = [[claim.id for claim in jobs.exchange([], 100)().claims] for _ in range(2)]
     assert claimed == [["0", "1"], ["2", "3"]]
+
+
+def test_the_scripts_write_times_as_rq_does(redis_server):
+    shared = script("note")[1].partition("local function main()")[0]
+    check = redis_server.client.register_script(shared + "return timestamp(ARGV[2], ARGV[3])")
+    rng = random.Random(1)
+    edges = [datetime(year, 3, 1, tzinfo=UTC).timestamp() for year in (2027, 2028, 2100, 2400)]
+    edges += [datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2028, 2029)]
+    times = [int(edge) - back for edge in edges for back in (0, 1)]
+    for seconds in times + [rng.randrange(2**32) for _ in range(500)]:
+        moment = datetime.fromtimestamp(seconds, UTC).replace(microsecond=seconds % 999_983)
+        assert check(args=[b"\x90", seconds, moment.microsecond]) == utcformat(moment)

@@ -292,3 +292,19 @@ def test_what_a_handler_logs_names_its_event_and_holds_no_secret(project):
     lines = [line for line in project.drain().stdout.splitlines() if "calling" in line]
     assert [("id-1" in line, SECRET in line) for line in lines] == [(True, False)] * 2
     assert project.history("github", "id-1") == ["postponed"]
+
+
+def test_discarding_dead_letters_spares_an_event_that_another_handler_still_needs(project):
+    project.handlers("""
+        router.on("github", name="mail", attempts=1)(lambda event: 1 / 0)
+
+        @router.on("github")
+        def book(event):
+            raise RetryLater(999)
+    """)
+    project.put("github", "push", 1)
+    project.drain()
+    project.run("events", "discard", "--status", "dead", "--yes", check=False)
+    assert [h.status for h in project.event("github", 1).handlers] == ["dead", "retrying"]
+    project.run("events", "discard", "github", 1, "--yes")
+    assert project.event("github", 1) is None

@@ -95,7 +95,7 @@ def dead(as_json: bool) -> None:
 def replay(*context: Any, **options: Any) -> None:
     """Run events again, oldest first, with fresh attempts.
 
-    Name one event, or give filters. Filters take only dead letters unless you give --status.
+    Name one event, or give filters, which take only dead letters unless one is --status or --id.
     Handlers that have succeeded do not run again unless you give --all or --handler.
 
     \b
@@ -115,7 +115,7 @@ def replay(*context: Any, **options: Any) -> None:
 def discard(*context: Any, **options: Any) -> None:
     """Delete events for good. A redelivery then counts as a duplicate.
 
-    Name one event, or give filters. Filters take only dead letters unless you give --status.
+    Name one event, or give filters, which take only dead letters unless one is --status or --id.
 
     \b
     hookgate events discard stripe evt_123

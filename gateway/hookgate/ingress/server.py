@@ -28,9 +28,7 @@ class _Processes(Multiprocess):
 
 def serve(config: Config, host: str, port: int, processes: int) -> None:
     if not config.sources:
-        raise ConfigError(
-            "the configuration has no [sources.NAME], so every delivery would get 404"
-        )
+        raise ConfigError("the configuration has no [sources.NAME], so nothing could arrive")
     for name in config.sources:
         receiver_of(config, name)
     try:

@@ -52,7 +52,7 @@ class Action(msgspec.Struct, frozen=True):
         done = f"{self.verb}ed"
         parts = [f"{done.capitalize()} {counted(results[done], 'event')}."]
         if results["busy"]:
-            why = "already queued" if self.verb == "replay" else "running, or changed status"
+            why = "already queued" if self.verb == "replay" else "still has work, or changed status"
             parts.append(f"Left {results['busy']:,} alone ({why}).")
         if results["missing"]:
             parts.append(f"Skipped {results['missing']:,} whose record is gone.")

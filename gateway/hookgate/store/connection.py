@@ -58,7 +58,9 @@ def _options(url: str) -> dict[str, Any]:
             conceal(value)
         elif name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not Path(value).is_file():
             raise ConfigError(f"REDIS_URL's {name} names no file: {value}")
-    return _TIMEOUTS | options | _FIXED
+    # Never shorter: workers block for up to 2 s, and a write waits up to 3 s to be confirmed.
+    patience = max(options.get("socket_timeout", 0), _TIMEOUTS["socket_timeout"])
+    return _TIMEOUTS | options | _FIXED | {"socket_timeout": patience}
 
 
 def url_of(redis: Redis) -> str | None:

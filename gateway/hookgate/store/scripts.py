@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -39,8 +38,8 @@ def script(name: str) -> tuple[str, str]:
     return hashlib.sha1(text.encode()).hexdigest(), text
 
 
-def script_arguments(arguments: object) -> tuple[int, bytes, str]:
-    return 0, _encode(arguments), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+def script_arguments(arguments: object) -> tuple[int, bytes]:
+    return 0, _encode(arguments)
 
 
 def run_script(redis: Redis, name: str, arguments: object) -> Any:

@@ -58,7 +58,9 @@ class StripeApi:
         if _is_missing(witness):
             advice = f"the key in [{client.table}] cannot see this event either: is it another "
             raise client.failure(reply, advice + "account's, or the event over 30 days old?")
-        if witness.status_code not in (200, 403):  # a restricted key may not read events
+        if witness.status_code == 403:
+            raise client.failure(witness, "to confirm a deletion, let the key read Events")
+        if witness.status_code != 200:
             raise client.failure(witness)
 
 

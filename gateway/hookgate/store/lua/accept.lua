@@ -82,7 +82,7 @@ local function accept(n, id, source, delivery, type, receipt, remember, fingerpr
     call('PERSIST', BODY .. id)
     flags = flags .. 'c'
   else
-    call('SET', BODY .. id, ARGV[n + 2])
+    call('SET', BODY .. id, ARGV[n + 1])
   end
   create(id, source, source .. ' ' .. type .. ' ' .. delivery, 'received', received, 'type', type,
     'flags', flags, 'id', delivery, 'size', int(size), 'receipt', receipt,
@@ -98,7 +98,7 @@ end
 local results = {}
 for n, entry in ipairs(args) do
   local ok, result = pcall(accept, n, unpack(entry))
-  results[n] = ok and result or 'error ' .. tostring(type(result) == 'table' and result.err or result)
+  results[n] = ok and result or 'error ' .. (result.err or result)
   if entry[10] > 0 then call('UNLINK', STAGED .. entry[5]) end
 end
 return results

@@ -1,10 +1,12 @@
 -- Removes events for good. Their IDs stay remembered, so a redelivery is a duplicate.
 -- Arguments: `events` (job IDs); `status`, to spare an event that has moved on since it was listed.
--- Returns, for each: discarded, busy (a handler is running, or its status changed), or missing.
+-- Returns, for each: discarded, busy (a handler is running, its status changed, or it is listed
+-- as dead while another handler has yet to run), or missing.
 
 local function is_busy(event)
   for _, job in ipairs(jobs_of(event)) do
-    if job.state == 'running' then return true end
+    local pending = job.state ~= 'dead' and not KEPT_IN[job.state]
+    if job.state == 'running' or (pending and args.status == 'dead') then return true end
   end
   return args.status and status_of(event) ~= args.status
 end

@@ -1,7 +1,8 @@
 -- Reads events in order across many sorted sets, as they are at one instant. Writes nothing.
 -- Arguments: `indexes`, scores from `first` to `last`, `limit` and `oldest_first`; or `jobs`.
--- Returns, for each: {score, event, source, type, status, received, when it ended}, or only
--- {score, job} if its hash is gone. It passes `limit` rather than part two with the same score.
+-- Returns, for each: {score, event, source, type, status, received, since when it has that
+-- status}, or only {score, job} if its hash is gone.
+-- It passes `limit` rather than part two with the same score.
 
 local function outcome(event)
   local status, died = status_of(event), now
@@ -9,14 +10,15 @@ local function outcome(event)
     local score = call('ZSCORE', KEPT_IN[status] .. event.source, event.id)
     return status, score and (score + 1e10 - 0.001) * SECOND or 0 -- it is rounded to milliseconds
   end
+  local listed = tonumber(call('HGET', event.key, 'listed')) or 0
   for _, job in ipairs(jobs_of(event)) do
-    if status == 'queued' and job.state == 'running' then return 'running', 0 end
+    if status == 'queued' and job.state == 'running' then return 'running', listed end
     if job.state == 'dead' then
       local time = call('ZSCORE', DEAD .. call('HGET', job.key, 'cause'), job.id)
       died = math.min(died, tonumber(time) or 0)
     end
   end
-  return status, status == 'dead' and died or 0
+  return status, status == 'dead' and died or listed
 end
 
 local function row(id, score)

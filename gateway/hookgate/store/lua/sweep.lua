@@ -6,8 +6,8 @@ local due = {}
 for _, source in ipairs(call('SMEMBERS', SOURCES)) do
   for status, registry in pairs(KEPT_IN) do
     local keep = status == 'done' and args.pressed and 0 or args[status]
-    local found = call('ZRANGE', registry .. source, '-inf', unswept(now - keep * SECOND), 'BYSCORE',
-      'LIMIT', '0', int(args.limit), 'WITHSCORES')
+    local found = call('ZRANGE', registry .. source, '-inf', unswept(now - keep * SECOND),
+      'BYSCORE', 'LIMIT', '0', int(args.limit), 'WITHSCORES')
     for n = 1, #found, 2 do
       due[#due + 1] = {tonumber(found[n + 1]), found[n], registry .. source, status}
     end

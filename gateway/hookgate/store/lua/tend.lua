@@ -47,7 +47,8 @@ end
 
 -- RQ scores its own failures -1: a stock worker could not even start the job, or lost its fork.
 local function adopt_failures(source)
-  for _, id in ipairs(call('ZRANGE', FAILED .. source, '-1', '-1', 'BYSCORE', 'LIMIT', '0', '50')) do
+  local failed = call('ZRANGE', FAILED .. source, '-1', '-1', 'BYSCORE', 'LIMIT', '0', '50')
+  for _, id in ipairs(failed) do
     local job = load(id)
     if job and is_ready(job) then
       local error = 'An RQ worker could not run this job; its traceback is in the RQ dashboard.'

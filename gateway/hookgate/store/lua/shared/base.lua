@@ -1,14 +1,30 @@
--- What every script starts with. ARGV[1] holds its arguments as MessagePack, and ARGV[2] the time
--- as RQ writes it. Every script is safe to run twice, since a lost reply makes us send it again.
+-- What every script starts with. ARGV[1] holds its arguments as MessagePack. Every script is safe
+-- to run twice, since a lost reply makes us send it again.
 
 local call_now = redis.call
-local args, stamp = cmsgpack.unpack(ARGV[1]), ARGV[2]
+local args = cmsgpack.unpack(ARGV[1])
 local clock = call_now('TIME')
 local now = clock[1] * 1e6 + clock[2]
 local SECOND = 1e6
 
 -- Lua's own conversion keeps only 14 digits.
 local function int(number) return string.format('%d', number) end
+
+-- As RQ writes a time. Redis's Lua has no calendar, so count years from March: leap days fall last.
+local function timestamp(seconds, microseconds)
+  local floor = math.floor
+  local day, second = floor(seconds / 86400) + 719468, seconds % 86400
+  local function start_of(y) return 365 * y + floor(y / 4) - floor(y / 100) + floor(y / 400) end
+  local year = floor(day / 365.2425) + 1
+  while start_of(year) > day do year = year - 1 end
+  day = day - start_of(year)
+  local month = floor((5 * day + 2) / 153)
+  return string.format('%d-%02d-%02dT%02d:%02d:%02d.%06dZ', year + floor(month / 10),
+    (month + 2) % 12 + 1, day - floor((153 * month + 2) / 5) + 1, second / 3600, second / 60 % 60,
+    second % 60, microseconds)
+end
+
+local stamp = timestamp(clock[1], clock[2])
 
 -- Every job changes the same few sorted sets, and one call for all costs far less than one each.
 -- So such a change can wait, until any command that might see it.

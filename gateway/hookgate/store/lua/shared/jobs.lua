@@ -82,7 +82,11 @@ local function relist(event, old, new)
   unlist(event, old)
   soon('ZADD', index_of(event, new), event.received, event.id)
   if KEPT_IN[new] then soon('ZADD', KEPT_IN[new] .. event.source, ended, event.id) end
-  if KEPT_IN[new] or new == 'dead' then count(event.source, new) end
+  if KEPT_IN[new] or new == 'dead' then
+    count(event.source, new)
+  else -- a bulk action spares an event that took this status after its count
+    call_now('HSET', event.key, 'listed', int(now))
+  end
 end
 
 -- An event with siblings is listed under the worst of their states, which it keeps count of.
