@@ -3,6 +3,7 @@
   [SCENARIO...]    beside its peers: {scenarios}
   wide [NAME...]   alone, on many inputs: {groups}
   backlog          with a million events queued, against none
+  operating        the console and the commands, with a million events stored
   soak             memory under a steady mixed load
 
 With a single name, it also prints each process's CPU time and Redis's busiest commands.
@@ -12,7 +13,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from tests.benchmarks import backlog, head_to_head, soak, wide
+from tests.benchmarks import backlog, head_to_head, operating, soak, wide
 from tests.benchmarks.load import BenchmarkFailed
 from tests.benchmarks.measure import settings
 from tests.benchmarks.stacks import STACKS
@@ -46,7 +47,9 @@ def main():
 
     match options.names:
         case ["backlog"]:
-            backlog.run()
+            backlog.run(options.rounds)
+        case ["operating"]:
+            operating.run(round(1_000_000 * options.scale))
         case ["soak"]:
             soak.run(options.minutes * options.scale)
         case ["wide", *names]:

@@ -1,10 +1,13 @@
 """Accepting and claiming with a million events queued, against the same with none."""
 
 import uuid
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from hookgate import store
 from hookgate.senders import Delivery
+from hookgate.store import keys
 from hookgate.store.scripts import script
 from tests.benchmarks import report
 from tests.benchmarks.load import Load
@@ -39,6 +42,7 @@ def slowest_call(stack):
     scripts = {script(file.stem)[0]: file.name for file in files}
     calls = stack.redis.execute_command("SLOWLOG", "GET", -1, NEVER_DECODE=True)
     stack.redis.slowlog_reset()
+    calls = [call for call in calls if call[3][0] != b"SLOWLOG"]
     if not calls:
         return 0, "none over 1 ms"
     _, _, microseconds, command, *_ = max(calls, key=lambda call: call[2])
@@ -46,32 +50,42 @@ def slowest_call(stack):
     return microseconds / 1000, scripts.get(words[-1], words[0])
 
 
-def measure(backlog):
-    count = scaled(40_000, 2000)
-    with Hookgate.fresh() as stack:
-        stack.redis.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
-        queue_up(stack, backlog)
-        say(f"{backlog:,} queued, in {redis_bytes(stack) / 1e6:,.0f} MB")
-        slowest = {"filling": slowest_call(stack)}
-        server = warm_ingress(stack)
-        accepting = accept(stack, server, Load(pushes(count, 200)))
-        slowest["accepting"] = slowest_call(stack)
-        wait_rewritten(stack)
-        claiming = drain(stack, stack.work("parse", 64), count, finish=False)
-        slowest["claiming"] = slowest_call(stack)
-    figures = {
+def measure(stack, server, slowest):
+    count = scaled(30_000, 2000)
+    accepting = accept(stack, server, Load(pushes(count, 200)))
+    slowest["accepting"].append(slowest_call(stack))
+    wait_rewritten(stack)
+    stack.redis.unlink(keys.FINISHED + "github")  # so that `drain` counts from 0
+    worker = stack.work("parse", 64)
+    claiming = drain(stack, worker, count, finish=False)
+    worker.terminate()
+    worker.wait()
+    slowest["claiming"].append(slowest_call(stack))
+    wait_rewritten(stack)
+    return {
         "Accepting, deliveries/s": accepting["rate"],
         "Accepting, p99 ms": accepting["p99"],
         "Accepting, Redis CPU µs each": accepting["redis_cpu"],
         "Claiming, jobs/s": claiming["rate"],
         "Claiming, Redis CPU µs each": claiming["redis_cpu"],
     }
-    return figures, slowest
 
 
-def run():
-    backlog = scaled(1_000_000)
-    (none, _), (many, slowest) = measure(0), measure(backlog)
+def run(rounds):
+    backlog, slowest = scaled(1_000_000), defaultdict(list)
+    with Hookgate.fresh() as empty, Hookgate.fresh() as full:
+        for stack in (empty, full):
+            stack.redis.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
+        queue_up(full, backlog)
+        say(f"{backlog:,} queued, in {redis_bytes(full) / 1e6:,.0f} MB")
+        slowest["filling"].append(slowest_call(full))
+        servers = {stack: warm_ingress(stack) for stack in (empty, full)}
+        runs = [[measure(*each, slowest) for each in servers.items()] for _ in range(rounds)]
+    none, many = (
+        {name: median(run[name] for run in side) for name in side[0]}
+        for side in zip(*runs, strict=True)
+    )
+    slowest = {phase: max(calls) for phase, calls in slowest.items()}
     report.table(
         ["", "No backlog", f"{backlog:,} queued", "Ratio"],
         [[name, none[name], many[name], f"{many[name] / none[name]:.2f}"] for name in none],
@@ -83,4 +97,4 @@ def run():
             for phase, (ms, call) in slowest.items()
         ],
     )
-    print("One run, 200 B bodies.", report.machine())
+    print(f"Medians of {rounds}, alternating; 200 B bodies.", report.machine())

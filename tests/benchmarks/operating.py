@@ -1,9 +1,5 @@
-"""How quick the console and the commands are with many events stored, and what a replay costs.
+"""How quick the console and commands are with many events stored, and what a replay costs."""
 
-python -m tests.benchmarks.operating [--events 1000000]
-"""
-
-import argparse
 import base64
 import contextlib
 import io
@@ -181,10 +177,7 @@ def time_replay(project):
     return quiet, busy, time.perf_counter() - began, json.loads(replay.output)["replayed"]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    total = parser.parse_args().events
+def run(total):
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = ("--slowlog-log-slower-than", 1000, "--slowlog-max-len", 100_000)
@@ -213,7 +206,3 @@ def main():
             print(f"| {name} | {len(times):,} | {spread} |")
         print(f"\nReplayed {replayed:,} dead letters in {seconds:.1f} s, as a worker ran them.")
         print(f"Redis's slowest call meanwhile: {slowest_call(redis):.1f} ms.")
-
-
-if __name__ == "__main__":
-    main()
