@@ -23,7 +23,7 @@ from hookgate.store.operations import Death
 from hookgate.store.packing import CHUNK, pack
 from hookgate.store.scripts import script, script_arguments
 
-BATCH_ITEMS = 256  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
+BATCH_ITEMS = 128  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
 BATCH_BYTES = 2**20
 RECHECK = 2  # seconds: Redis's settings can change under an open connection
 
