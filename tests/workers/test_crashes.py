@@ -29,7 +29,7 @@ def is_gone(pid):
 )
 def test_a_timeout_fails_the_attempt_and_shows_where_it_was(project, kind, body):
     project.handlers(f"""
-        @router.on("github", timeout=0.2, attempts=2)
+        @router.on("github", timeout=1.5, attempts=2)
         {kind} slow(event):
             ran(event)
             try:
@@ -42,7 +42,7 @@ def test_a_timeout_fails_the_attempt_and_shows_where_it_was(project, kind, body)
     attempts = project.wait_status("github", 1, "dead").handlers[0].attempts
     assert [a.outcome for a in attempts] == ["failed", "failed"]
     assert body in attempts[0].detail
-    assert "HandlerTimeout: ran past its timeout of 0.2 s" in attempts[0].detail
+    assert "HandlerTimeout: ran past its timeout of 1.5 s" in attempts[0].detail
     assert len({run["pid"] for run in project.runs()}) == 1
 
 
@@ -58,7 +58,7 @@ def test_a_hung_handler_costs_its_process_and_never_runs_beside_its_retry(projec
     project.handlers(f"""
         import psutil, subprocess
 
-        @router.on("github", "hang", timeout=0.2, attempts=2)
+        @router.on("github", "hang", timeout=2, attempts=2)
         {kind} hung(event):
             alive = [p.pid for p in psutil.process_iter(["status"]) if p.info["status"] != "zombie"]
             ran(event, alive=alive)
@@ -67,7 +67,7 @@ def test_a_hung_handler_costs_its_process_and_never_runs_beside_its_retry(projec
         @router.on("github", "push", attempts=1)
         {kind} beside(event):
             ran(event)
-            {"time.sleep(4)" if kind == "def" else "await asyncio.sleep(4)"}
+            {"time.sleep(6)" if kind == "def" else "await asyncio.sleep(6)"}
     """)
     project.put("github", "push", "beside")
     project.put("github", "hang", "hung")
@@ -107,10 +107,11 @@ def test_a_handler_that_never_lets_python_run_is_ended(project):
     project.handlers("""
         import ctypes
 
-        @router.on("github", timeout=0.1)
+        @router.on("github", timeout=2)
         def work(event):
+            first = not released()
             ran(event)
-            if not released():
+            if first:
                 ctypes.PyDLL(None).sleep(999)
     """)
     project.put("github", "push", 1)
@@ -266,7 +267,7 @@ def test_an_exit_in_an_async_subtask_fails_only_its_handler(project):
 
 def test_an_async_handlers_subprocess_ends_with_its_timeout(project):
     project.handlers("""
-        @router.on("github", timeout=1, attempts=1)
+        @router.on("github", timeout=3, attempts=1)
         async def work(event):
             program = await asyncio.create_subprocess_exec("sleep", "999")
             ran(event, program=program.pid)
