@@ -22,7 +22,7 @@ _FAILURES = ("failed", "rejected", "postponed", "crashed", "held")
 _TITLES = {
     "returned": "Handed back to the queue",
     "crashed": "Its worker died",
-    "collapsed": "Covered by the run for a later event",
+    "collapsed": "Covered by the run for another event",
     "replaced": "Taken over by another handler",
     "held": "Held for review",
     "redelivered": "Revived by a redelivery",
