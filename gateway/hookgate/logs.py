@@ -31,6 +31,11 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
+def safe(text: str, keep: str = "") -> str:
+    """Fit to show: `printable`, and with no secrets."""
+    return printable(redact(text), keep)
+
+
 class _Output:
     def __init__(self) -> None:
         chosen = os.environ.get("HOOKGATE_LOG_FORMAT") or ("text" if os.isatty(1) else "json")

@@ -13,10 +13,10 @@ import msgspec
 
 from hookgate.config import Config
 from hookgate.errors import ConfigError, HookgateError
-from hookgate.logs import log, printable
+from hookgate.logs import log, safe
 from hookgate.operating.health import Problem, examine
 from hookgate.operating.words import counted
-from hookgate.secrets import read_secrets, redact
+from hookgate.secrets import read_secrets
 from hookgate.store import Store
 
 _NOTE = "alerts"
@@ -156,5 +156,5 @@ def _escaped(text: str) -> str:
 
 def _quoted(text: str) -> str:
     """As code, where a sender's text can mention nobody and format nothing."""
-    text = printable(redact(text)).strip()[:300].replace("`", "'")
+    text = safe(text).strip()[:300].replace("`", "'")
     return text and f"`{_escaped(text)}`"

@@ -8,8 +8,7 @@ import click
 
 from hookgate.config import config_path, load_config
 from hookgate.errors import ConfigError, HookgateError
-from hookgate.logs import printable
-from hookgate.secrets import redact
+from hookgate.logs import safe
 from hookgate.sources import receiver_of
 from hookgate.store import Store
 from hookgate_workers import catch_up
@@ -34,7 +33,7 @@ def check() -> None:
             click.echo(f"ok    {name}: {step()}")
         except HookgateError as error:
             failed = True
-            problem = printable(redact(str(error)).strip(), "\n")
+            problem = safe(str(error).strip(), "\n")
             click.echo(f"{click.style('FAIL', fg='red')}  {name}: {problem}")
     sys.exit(failed)
 

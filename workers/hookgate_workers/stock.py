@@ -14,7 +14,8 @@ from hookgate.errors import HookgateError
 from hookgate.logs import configure_logging
 from hookgate.store import Store
 from hookgate.store.connection import url_of
-from hookgate.store.jobs import ALONE, Jobs, source_of
+from hookgate.store.jobs import ALONE, Jobs
+from hookgate.store.keys import source_of
 from hookgate.store.tally import Tally
 from hookgate_workers.dispatcher import Dispatcher
 from hookgate_workers.project import Project

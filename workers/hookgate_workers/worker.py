@@ -21,7 +21,8 @@ from hookgate.errors import HookgateError, StoreError
 from hookgate.logs import configure_logging, log
 from hookgate.processes import relax_garbage_collection
 from hookgate.store import Store
-from hookgate.store.jobs import ALONE, Jobs, queue_name
+from hookgate.store.jobs import ALONE, Jobs
+from hookgate.store.keys import queue_name
 from hookgate.store.tally import Tally
 from hookgate_workers.attempts import Attempt
 from hookgate_workers.chores import Chores

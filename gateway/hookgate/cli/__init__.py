@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from hookgate.errors import HookgateError
-from hookgate.logs import printable
-from hookgate.secrets import redact
+from hookgate.logs import safe
 
 COMMANDS = {
     "init": "hookgate.cli.init:init",
@@ -38,7 +37,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except HookgateError as error:
-            raise click.ClickException(printable(redact(str(error)).strip(), "\n")) from None
+            raise click.ClickException(safe(str(error).strip(), "\n")) from None
 
 
 @click.group(

@@ -10,9 +10,10 @@ from typing import Any
 import click
 import msgspec
 
-from hookgate.cli.output import safe, say, say_block, say_heading, say_json, say_table
+from hookgate.cli.output import say, say_block, say_heading, say_json, say_table
 from hookgate.config import Config
 from hookgate.errors import StoreError
+from hookgate.logs import safe
 from hookgate.operating import words
 from hookgate.operating.finding import NotFound, find_page, get_event
 from hookgate.operating.reading import format_body, last_error, timeline

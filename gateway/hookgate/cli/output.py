@@ -8,18 +8,13 @@ from collections.abc import Sequence
 import click
 import msgspec
 
-from hookgate.logs import printable
-from hookgate.secrets import redact
+from hookgate.logs import safe
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
 _COLOURS = {"done": "green", "dead": "red", "retrying": "yellow", "running": "cyan"}
 _COLOURS |= {"unhandled": "magenta", "paused": "yellow", "queued": "blue"}
 _WIDEST = 60  # a longer cell is written in full, and pushes only its own row aside
-
-
-def safe(text: str, keep: str = "") -> str:
-    return printable(redact(text), keep)
 
 
 def say(text: str = "", *, aside: bool = False, fg: str | None = None) -> None:

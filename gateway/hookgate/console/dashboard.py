@@ -14,11 +14,10 @@ from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
 from hookgate.console.context import console, event_url
-from hookgate.logs import log, printable
+from hookgate.logs import log, safe
 from hookgate.operating.actions import Action, for_bulk
 from hookgate.operating.finding import all_sources, require_source
-from hookgate.secrets import redact
-from hookgate.store.jobs import queue_name, source_of
+from hookgate.store.keys import queue_name, source_of
 from hookgate.store.records import EventRecord
 from hookgate.store.search import Query
 
@@ -138,10 +137,10 @@ def _readable(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if event:
             handler = next((h.handler for h in event.handlers if h.job == job["id"]), "")
             job["description"] = f"{event.source} {event.type} {event.id} {handler}".strip()
-        job["description"] = printable(redact(job["description"] or ""))
+        job["description"] = safe(job["description"] or "")
         # A failure's record outlasts it, and would give a finished job a Requeue button.
         error = job["exc_info"] if job["status"] == "failed" else None
-        job["exc_info"] = error and printable(redact(error), "\n\t")
+        job["exc_info"] = error and safe(error, "\n\t")
     return jobs
 
 

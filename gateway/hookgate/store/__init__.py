@@ -28,7 +28,7 @@ class Store:
         self.notes = Notes(self.redis)
         self.search = Search(self.redis)
         self.stats = Stats(self.redis)
-        self.upkeep = Upkeep(self.redis, config.retention)
+        self.upkeep = Upkeep(self.redis, self.stats, config.retention)
 
     def check(self) -> None:
         """Raises unless this is a Redis that we can work with, whatever its durability."""

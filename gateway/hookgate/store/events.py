@@ -25,7 +25,7 @@ class Events:
         """None for an event that is gone."""
         events = self._hashes(event_jobs)
         families = {
-            job: [f"{job}-{n + 1}" for n in range(int(fields.get("siblings", 0)))]
+            job: keys.sibling_jobs(job, int(fields.get("siblings", 0)))
             for job, fields in events.items()
         }
         siblings = self._hashes([name for family in families.values() for name in family])

@@ -137,14 +137,6 @@ class Jobs:
             self._redis.xadd(keys.WAKE, {"wake": ""}, maxlen=1, approximate=False)
 
 
-def queue_name(source: str) -> str:
-    return keys.ORIGIN + source
-
-
-def source_of(queue: str) -> str:
-    return queue.removeprefix(keys.ORIGIN)
-
-
 def _claim(
     token: str,
     job: bytes,

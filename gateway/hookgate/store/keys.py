@@ -57,3 +57,15 @@ LOCK = "hookgate:lock:"  # + name
 def event_job(source: str, delivery_id: str) -> str:
     """An event's RQ job ID. A digest, since RQ allows few characters."""
     return f"{source}-{digest(storable(delivery_id))}"
+
+
+def sibling_jobs(event: str, count: int) -> list[str]:
+    return [f"{event}-{n + 1}" for n in range(count)]
+
+
+def queue_name(source: str) -> str:
+    return ORIGIN + source
+
+
+def source_of(queue: str) -> str:
+    return queue.removeprefix(ORIGIN)

@@ -69,7 +69,7 @@ class EventRecord(msgspec.Struct, frozen=True):
             status = "running"
         return cls(
             id=fields["id"],
-            source=fields["origin"].removeprefix(keys.ORIGIN),
+            source=keys.source_of(fields["origin"]),
             type=fields["type"],
             status=status,
             received_at=moment(fields["received"]),

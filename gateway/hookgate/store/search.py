@@ -182,7 +182,7 @@ class Search:
             if not cause:
                 return True
             siblings = int(self._redis.hget(keys.JOB + hit.job, "siblings") or 0)
-            family = [hit.job, *(f"{hit.job}-{n + 1}" for n in range(siblings))]
+            family = [hit.job, *keys.sibling_jobs(hit.job, siblings)]
             return any(self._redis.zmscore(keys.DEAD + cause, family))
 
     def _indexes(self, query: Query) -> list[str]:

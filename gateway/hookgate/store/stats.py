@@ -142,7 +142,7 @@ class Stats:
             host, pid, state, queues, slots, death = ((v or b"").decode() for v in values)
             ours = [queue for queue in queues.split(",") if queue.startswith(keys.ORIGIN)]
             if ours and not death:
-                sources = [queue.removeprefix(keys.ORIGIN) for queue in ours]
+                sources = [keys.source_of(queue) for queue in ours]
                 short = name.decode().split(":", 2)[2]  # type: ignore[union-attr]
                 workers.append(Worker(short, host, pid, state, sources, int(slots or 1)))
         return workers

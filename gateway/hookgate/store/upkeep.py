@@ -13,6 +13,7 @@ from hookgate.store.connection import redis_errors
 from hookgate.store.jobs import LEASE
 from hookgate.store.operations import Death
 from hookgate.store.scripts import run_script
+from hookgate.store.stats import Stats
 
 _PRESSURE = 0.8  # of Redis's memory: leaves room for a burst while we make more
 _SWEEP_LIMIT = 200
@@ -21,8 +22,9 @@ _MEND_EVERY = 30
 
 
 class Upkeep:
-    def __init__(self, redis: Redis, retention: Retention) -> None:
+    def __init__(self, redis: Redis, stats: Stats, retention: Retention) -> None:
         self._redis = redis
+        self._stats = stats
         self._retention = retention
         self._next_mend = 0.0
 
@@ -46,7 +48,8 @@ class Upkeep:
         deadline = time.monotonic() + _SWEEP_SECONDS
         kept = {"done": self._retention.done, "unhandled": self._retention.unhandled}
         while time.monotonic() < deadline:
-            arguments = kept | {"pressed": self._is_pressed(), "limit": _SWEEP_LIMIT}
+            pressed = self._stats.memory().share > _PRESSURE
+            arguments = kept | {"pressed": pressed, "limit": _SWEEP_LIMIT}
             if run_script(self._redis, "sweep", arguments) < _SWEEP_LIMIT:
                 break
         if time.monotonic() >= self._next_mend:
@@ -70,13 +73,6 @@ class Upkeep:
                     pipeline.zcard(prefix + source)
                 counts[source] = sum(pipeline.execute())
         return {source: count for source, count in counts.items() if count}
-
-    def _is_pressed(self) -> bool:
-        with redis_errors(self._redis):
-            memory = self._redis.info("memory")
-        limit = memory.get("maxmemory") or memory.get("total_system_memory")
-        used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
-        return bool(limit and used > _PRESSURE * limit)
 
 
 @cache

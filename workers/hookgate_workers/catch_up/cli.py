@@ -8,7 +8,7 @@ import msgspec
 
 from hookgate.cli.options import Moment
 from hookgate.config import load_config
-from hookgate.logs import printable
+from hookgate.logs import printable, safe
 from hookgate.secrets import redact
 from hookgate.store import Store
 from hookgate_workers.catch_up import catch_up
@@ -30,6 +30,6 @@ def catch_up_command(source: str, since: datetime | None, dry_run: bool, as_json
             click.echo(printable(event_id))
         click.echo(f"{source}: {report.summary}{' (dry run)' if dry_run else ''}")
         for problem in report.problems:
-            click.echo(f"Error: {printable(redact(problem))}", err=True)
+            click.echo(f"Error: {safe(problem)}", err=True)
     if not (report.ok and report.finished):
         raise SystemExit(1)

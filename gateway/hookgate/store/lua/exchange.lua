@@ -136,12 +136,10 @@ local function return_unknown(held)
   for _, entry in ipairs(held) do known[entry] = true end
   for _, source in ipairs(args.sources) do
     for _, entry in ipairs(call('ZRANGE', RUNNING .. source, '0', '-1')) do
-      local id, worker, number = entry:match('^(.+):(.+)%.(%d+)$')
+      local worker, number = entry:match('^.+:(.+)%.(%d+)$')
       if worker == args.worker and tonumber(number) < args.number and not known[entry] then
-        local job = load(id)
-        if job and job.state == 'running' and entry == id .. ':' .. job.token then
-          enqueue(job, true)
-        end
+        local job = running_job(entry)
+        if job then enqueue(job, true) end
       end
     end
   end

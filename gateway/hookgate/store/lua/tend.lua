@@ -34,12 +34,10 @@ end
 
 local function recover_all(gone, source)
   for _, entry in ipairs(call('ZRANGE', RUNNING .. source, '0', '-1')) do
-    local id, worker = entry:match('^(.+):(.+)%.%d+$')
+    local worker = entry:match('^.+:(.+)%.%d+$')
     if gone[worker or ''] then
-      local job = load(id)
-      if job and job.state == 'running' and entry == id .. ':' .. job.token then
-        recover(job, worker, gone[worker])
-      end
+      local job = running_job(entry)
+      if job then recover(job, worker, gone[worker]) end
       call('ZREM', RUNNING .. source, entry)
     end
   end
@@ -84,7 +82,7 @@ for _, source in ipairs(call('SMEMBERS', SOURCES)) do
 end
 for _, source in ipairs(args.sources) do call('ZADD', SERVED, int(now), source) end
 local unserved = call('ZRANGE', SERVED, '(0', int(now - args.lease * SECOND), 'BYSCORE')
-for _, source in ipairs(now - tended <= OUTAGE and unserved or {}) do
+for _, source in ipairs(not after_outage and unserved or {}) do
   call('ZADD', SERVED, '0', source)
   vacate_limits(source)
 end

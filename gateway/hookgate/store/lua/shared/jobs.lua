@@ -43,6 +43,13 @@ local function jobs_of(event)
   return jobs
 end
 
+-- The job of a RUNNING entry, unless it has ended or been claimed again since.
+local function running_job(entry)
+  local id, token = entry:match('^(.+):(.+)$')
+  local job = load(id)
+  return job and job.state == 'running' and job.token == token and job
+end
+
 -- Stock tools print a description as it is, in terminals and in HTML.
 local function describe(text) return (text:gsub('[^%w _.:/@=+-]', '?')) end
 
