@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from hookgate.config.console import ConsoleSettings
+from hookgate.config.tables import Table
 from hookgate.errors import ConfigError
 from hookgate.senders.options import Seconds, SenderOptions
 
@@ -21,10 +23,6 @@ Durability = Literal["auto", "disk", "replica", "memory"]
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Patterns = Annotated[list[str], msgspec.Meta(min_length=1)]
 Names = str | list[str]
-
-
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
 
 
 class RedisSettings(Table, frozen=True):
@@ -151,6 +149,7 @@ class Config(Table, frozen=True, dict=True):
     ingress: IngressLimits = IngressLimits()
     workers: WorkerSettings = WorkerSettings()
     alerts: Alerts = Alerts()
+    console: ConsoleSettings = ConsoleSettings()
     endpoints: EndpointSettings = EndpointSettings()
     sources: dict[str, Source] = {}
     destinations: dict[str, Destination] = {}
