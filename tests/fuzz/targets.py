@@ -11,14 +11,14 @@ from hookgate.errors import BodyError, HookgateError, Refused
 from hookgate.handling.patterns import matcher
 from hookgate.operating.reading import format_body
 from hookgate.operating.words import parse_moment
-from hookgate.senders import SENDERS, Request, SenderOptions, sender_for
+from hookgate.senders import Request, SenderOptions, sender_for
 from hookgate.senders.bodies import Reader, elements, members
 from hookgate.senders.credentials import public_query
 from hookgate.senders.forms import FORM, parse_form
 from hookgate.senders.payloads import parse_body
 from tests.senders.wire import NOW, PROOFS, WIRES, attempt, only, signed, source
 
-NAMES = sorted(SENDERS)
+NAMES = sorted(WIRES)
 SOURCES = {name: source(name) for name in NAMES}
 # These sign something other than the bytes of the body.
 BODY_SIGNERS = [name for name in NAMES if name not in ("mailgun", "twilio")]

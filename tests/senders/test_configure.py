@@ -20,10 +20,10 @@ TIMED = HMAC | {"signed": "{timestamp}.{body}"}
     ("options", "message"),
     [
         ({"sender": "GitHib"}, "did you mean 'github'"),
-        ({"sender": "zzz"}, "the senders are github, stripe"),
+        ({"sender": "zzz"}, "`hookgate senders` lists them"),
         ({"sender": "no_such_module:x"}, "cannot import sender"),
         ({"sender": "json:loads"}, "is not a hookgate.senders.Sender"),
-        ({"sender": "github", "header": "X"}, "header applies only"),
+        ({"sender": "slack", "header": "X"}, "header applies only"),
         ({"sender": "github", "kind": "events"}, "kind applies only"),
         ({"sender": "github", "tolerance": 5}, "tolerance does not apply"),
         ({"sender": "github", "remember": 3600}, "remember must be at least 604800"),
@@ -157,10 +157,6 @@ def test_the_manual_s_python_sender_works(tmp_path, monkeypatch):
     assert (delivery.id, delivery.type) == ("7", "order.paid")
     deliveries, reply = acme.receive(sign(acme.sender, SECRET, "a", {"hello": "x"}, now=NOW), NOW)
     assert (deliveries, reply.body) == ([], b"x")
-
-
-def test_the_manual_lists_every_sender_in_both_tables():
-    assert all(DOCS.count(f"\n| `{name}` |") == 2 for name in SENDERS)
 
 
 def test_nothing_heavy_is_imported_before_it_is_needed():

@@ -71,7 +71,7 @@ def test_meta_subscribes_with_the_verify_token():
     for bad in (query, query + "%FF", query + SECRET, "hub.verify_token=a-verify-token", ""):
         refused = refusal(meta, get(bad))
         assert (refused.reason, refused.status) == ("bad_handshake", 403)
-    assert [name for name, sender in SENDERS.items() if "GET" in sender.methods] == ["meta"]
+    assert "GET" in SENDERS["meta"].methods
     with pytest.raises(ConfigError, match="verify_token_env"):
         Receiver(SENDERS["meta"], [SECRET])
 

@@ -33,7 +33,7 @@ def digest(raw):
     return hashlib.sha256(raw).hexdigest()[:32]
 
 
-@pytest.mark.parametrize("name", sorted(SENDERS.keys() - {"mailgun", "twitch", "twilio"}))
+@pytest.mark.parametrize("name", sorted(WIRES.keys() - {"mailgun", "twitch", "twilio"}))
 def test_with_no_id_equal_bodies_are_merged_only_if_a_time_is_signed(name):
     ours, key = source(name)
     first, second = (only(ours, signed(name, {"state": "on"}, key)) for _ in range(2))

@@ -213,7 +213,10 @@ def test_a_mailgun_token_has_one_fingerprint_whatever_event_it_comes_with():
     deliveries.append(only(receiver("mailgun", "a-newer-secret", SECRET), mailgun({"id": "b"})))
     assert len({delivery.id for delivery in deliveries}) == 5
     assert len({delivery.fingerprint for delivery in deliveries}) == 1
-    assert [name for name, sender in SENDERS.items() if sender.binds_fingerprint] == ["mailgun"]
+    assert [name for name, sender in SENDERS.items() if sender.binds_fingerprint] == [
+        "mailgun",
+        "paypal",
+    ]
 
 
 @pytest.mark.parametrize("part", ["timestamp", "token", "signature"])

@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hookgate.errors import Refused
-from hookgate.senders import SENDERS, sign
+from hookgate.senders import sign
 from hookgate.senders.bodies import Reader, elements, lookup, members
 from hookgate.senders.forms import form_payload
 from tests.senders.wire import NOW, URL, WIRES, attempt, only, signed, source
 
-SOURCES = {name: source(name) for name in SENDERS}
+SOURCES = {name: source(name) for name in WIRES}
 seeded = settings(
     derandomize=True,
     database=None,
@@ -45,7 +45,7 @@ def variations(data, value):
 @settings(seeded, max_examples=60)
 @given(values)
 def test_an_authentic_body_of_any_shape_is_stored_under_a_usable_id(value):
-    for name in SENDERS.keys() - {"mailgun", "twilio", "linear"}:
+    for name in WIRES.keys() - {"mailgun", "twilio", "linear"}:
         receiver, key = SOURCES[name]
         for data in variations(WIRES[name].data(0, key, NOW), value):
             deliveries, reply = receiver.receive(signed(name, data, key), NOW)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from hookgate.cli import scaffolds
 from hookgate.cli.env_files import env_file_for, variables_in
 from hookgate.config.loading import config_path, env_files, load_config, read_text
 from hookgate.config.schema import ENCRYPTION_KEY, Config, Names
@@ -13,19 +14,26 @@ from hookgate.config.secrets import listed
 from hookgate.config.sources import sender_of
 from hookgate.errors import HookgateError
 from hookgate.senders import SENDERS, SenderOptions, sender_for
+from hookgate.senders.recipes import require_known
 
 _STARTER = files("hookgate.cli") / "starter"
 
 
 @click.command()
-def init() -> None:
+@click.argument("senders", metavar="[SENDER]...", nargs=-1)
+def init(senders: tuple[str, ...]) -> None:
     """Write hookgate.toml, example handlers, a Procfile and a .env with fresh secrets.
+
+    It starts with GitHub and Stripe, or with each SENDER, such as paypal. In a project that has
+    its hookgate.toml, each SENDER is added as a source. `hookgate senders` lists them.
 
     Nothing that exists is overwritten. If .env is your application's, the secrets go in
     .env.hookgate. Run it again after adding a source, to get its secret.
     """
+    for name in senders:
+        require_known(name)
     try:
-        _write_project(config_path())
+        _write_project(config_path(), list(dict.fromkeys(senders)))
     except OSError as error:
         raise HookgateError(f"cannot write {error.filename}: {error.strerror}") from None
     click.echo("Next: hookgate dev")
@@ -40,16 +48,24 @@ def secret(sender: str) -> None:
     click.echo(to_sign if to_sign == to_verify else f"public: {to_verify}\nprivate: {to_sign}")
 
 
-def _write_project(path: Path) -> None:
+def _write_project(path: Path, senders: list[str]) -> None:
     root, text = path.parent, (_STARTER / "hookgate.toml").read_text()
     if not path.exists():
         package = "handlers"
         if (root / package).exists() or (root / f"{package}.py").exists():
             package = "webhook_handlers"  # the project's own `handlers` is something else
-        for name in ("__init__.py", "deploys.py", "payments.py"):
+        if senders:
+            text = text.partition("\n[sources.")[0]
+            code = scaffolds.HANDLERS + "".join(map(scaffolds.handler_for, senders))
+            _create(root, f"{package}/__init__.py", code)
+        for name in () if senders else ("__init__.py", "deploys.py", "payments.py"):
             code = (_STARTER / f"{name}.txt").read_text()
             _create(root, f"{package}/{name}", code.replace("from handlers ", f"from {package} "))
         _create(root, path.name, text.replace('"handlers:', f'"{package}:'))
+    config = load_config(path)
+    new = [name for name in senders if name not in config.sources]
+    tables = {f"sources.{n}": scaffolds.table_for(n, bool(config.public_url))[:-1] for n in new}
+    _append(path, tables)
     procfile = (_STARTER / "Procfile").read_text()
     if not _create(root, "Procfile", procfile) and "hookgate" not in read_text(root / "Procfile"):
         click.echo(f"Procfile is unchanged. hookgate's processes are:\n{procfile}", nl=False)

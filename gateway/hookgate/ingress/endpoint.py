@@ -1,13 +1,15 @@
 """One source at the ingress: from a request to the entries to store."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 from hookgate.config.schema import Config
-from hookgate.config.sources import receiver_of
-from hookgate.errors import Refused
+from hookgate.config.sources import awaited_secret, receiver_of
+from hookgate.errors import ConfigError, Refused
 from hookgate.handling.patterns import matcher
 from hookgate.ingress.deadlines import patience_for
 from hookgate.senders import OK, Delivery, Receiver, Reply, Request
+from hookgate.senders.keys import LOGIN
 from hookgate.store.messages import Repeats
 from hookgate.store.queue.intake import Entry, Intake
 from hookgate.telemetry.logs import log
@@ -19,12 +21,15 @@ Verified = tuple[list[Entry], list[Delivery], Reply]
 class Endpoint:
     def __init__(self, config: Config, name: str, intake: Intake) -> None:
         source = config.source(name)
-        self._name = name
+        self._config, self._name = config, name
         self._intake = intake
         self.receiver = receiver_of(config, name)
         self.has_tenant_urls = source.has_tenant_urls
-        self._wanted = matcher(source.events) if source.events else None
         self.sender = self.receiver.sender
+        self._wanted = matcher([*source.events, *self.sender.notices]) if source.events else None
+        self._awaited_secret = awaited_secret(config, name)
+        self.fetches_keys = any(scheme.key_source for scheme in self.sender.schemes)
+        """If so, `verify` must be called through `with_keys`."""
         self._repeats: Repeats = "refuse" if self.sender.binds_fingerprint else source.repeats
         self.patience = patience_for(self.sender)
 
@@ -39,6 +44,8 @@ class Endpoint:
         """`tenant` is the one in the URL, whose `receiver` this is."""
         if request.method not in self.sender.methods:  # a probe
             return [], [], OK
+        if self._awaited_secret:
+            receiver = self._set_up(request)
         try:
             deliveries, reply = receiver.receive(request, time.time())
         except Refused:
@@ -65,3 +72,32 @@ class Endpoint:
                     )
                 )
         return entries, filtered, reply
+
+    async def with_keys(self, verify: Callable[[], Awaitable[Verified]]) -> Verified:
+        from hookgate.ingress.keys import with_keys
+
+        return await with_keys(verify, 0.6 * self.patience)  # the rest is for storing
+
+    def refusal(self, reply: Reply) -> Reply:
+        """A refusal in the form that this sender needs."""
+        if reply.status != 401:
+            return reply
+        if self.sender.empty_refusals:
+            return Reply(401)
+        if self.sender.scheme.algorithm is LOGIN:  # some clients send a login only when asked
+            return Reply(
+                401, reply.body, (*reply.headers, ("www-authenticate", 'Basic realm="hooks"'))
+            )
+        return reply
+
+    def _set_up(self, request: Request) -> Receiver:
+        from hookgate.ingress.setup import take_secret
+
+        if path := awaited_secret(self._config, self._name):
+            take_secret(self._name, self.sender, request, path)
+        try:  # another process may have taken it
+            self.receiver, self._awaited_secret = receiver_of(self._config, self._name), None
+        except ConfigError as error:
+            log.error("a source is not set up", source=self._name, error=str(error))
+            raise Refused("unavailable", "the source is not set up: see the log", 503) from None
+        return self.receiver

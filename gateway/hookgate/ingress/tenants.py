@@ -31,5 +31,5 @@ class TenantReceivers:
 
     def _build(self, source: str, name: str, tenant: Tenant) -> Receiver:
         return self._endpoints[source].receiver.for_tenant(
-            name, tenant.secrets, tenant.verify_token
+            name, tenant.secrets, tenant.verify_token, tenant.account.split()
         )

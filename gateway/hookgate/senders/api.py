@@ -2,15 +2,22 @@
 
 from hookgate.errors import Refused
 from hookgate.senders.batches import Batch, Envelope
-from hookgate.senders.builtin.catalog import SENDERS
-from hookgate.senders.configure import sender_for
-from hookgate.senders.fields import Body, BodyHash, Field, First, Header, Joined, NoId
-from hookgate.senders.keys import hmac_with
-from hookgate.senders.messages import OK, Delivery, Reply, Request, json_reply, text_reply
+from hookgate.senders.configure import SENDERS, sender_for
+from hookgate.senders.fields import Body, BodyHash, Field, First, Header, Joined, NoId, RandomId
+from hookgate.senders.keys import Key, hmac_with
+from hookgate.senders.messages import (
+    OK,
+    Delivery,
+    KeyNeeded,
+    Reply,
+    Request,
+    json_reply,
+    text_reply,
+)
 from hookgate.senders.options import SenderOptions
-from hookgate.senders.public_keys import ECDSA, ED25519
+from hookgate.senders.public_keys import ECDSA, ED25519, RSA, ecdsa_with, rsa_with
 from hookgate.senders.receiver import Receiver
-from hookgate.senders.schemes import Scheme, Signature
+from hookgate.senders.schemes import Occasion, Scheme, Signature
 from hookgate.senders.sender import Sender
 from hookgate.senders.signing import sign, signature_headers
 
@@ -18,6 +25,7 @@ __all__ = [
     "ECDSA",
     "ED25519",
     "OK",
+    "RSA",
     "SENDERS",
     "Batch",
     "Body",
@@ -28,7 +36,11 @@ __all__ = [
     "First",
     "Header",
     "Joined",
+    "Key",
+    "KeyNeeded",
     "NoId",
+    "Occasion",
+    "RandomId",
     "Receiver",
     "Refused",
     "Reply",
@@ -37,8 +49,10 @@ __all__ = [
     "Sender",
     "SenderOptions",
     "Signature",
+    "ecdsa_with",
     "hmac_with",
     "json_reply",
+    "rsa_with",
     "sender_for",
     "sign",
     "signature_headers",

@@ -1,9 +1,12 @@
 """Bodies that hold several events."""
 
+import copy
+import json
 from collections.abc import Iterable
 from typing import Any
 
-from hookgate.senders.bodies import elements, join_members, members
+from hookgate.senders.bodies import elements, join_members, lookup, members, place
+from hookgate.senders.forms import unescaped
 from hookgate.senders.messages import Delivery
 
 
@@ -14,6 +17,11 @@ class Batch:
     """A body that is not a batch is read as one event."""
     is_usual = True
     """False if only some of the sender's products send batches."""
+
+    unless_header = ""
+    """A request with this header is one event, whatever its body."""
+    is_in_form = False
+    """The items are JSON, though the request says that it is a form."""
 
     def split(self, body: bytes) -> Iterable[bytes] | None:
         """None if the body is not a batch."""
@@ -30,29 +38,72 @@ class Batch:
         return wrapped
 
 
+class Lines(Batch):
+    """A JSON array, or a JSON object on each line."""
+
+    def split(self, body: bytes) -> Iterable[bytes] | None:
+        if (items := elements(body)) is not None:
+            return items
+        lines = [line.strip() for line in body.split(b"\n") if line.strip()]
+        return lines if lines and all(members(line) is not None for line in lines) else None
+
+
+class FormArray(Batch):
+    """A form whose only field is a JSON array."""
+
+    is_in_form = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def split(self, body: bytes) -> Iterable[bytes] | None:
+        name, _, value = body.partition(b"=")
+        is_only = name == self.name.encode() and b"&" not in value
+        return elements(unescaped(value) or b"") if is_only else None
+
+    def join(self, wrapped: list[Any]) -> Any:
+        return {self.name: json.dumps(wrapped)}
+
+
 class Envelope(Batch):
-    """An object with an array under `key`. Each event's body is that object with one item."""
+    """An object with an array at the dotted path `key`. An event's body is it with one item."""
 
     may_come_alone = False  # unsplit, its first item's ID would stand for them all
 
     def __init__(self, key: str, **defaults: object) -> None:
         self.key = key
+        self.path = tuple(key.split("."))
         self.defaults = defaults
 
     def split(self, body: bytes) -> Iterable[bytes] | None:
-        envelope = members(body) or {}
-        items = elements(envelope.get(self.key, b""))
+        levels, inner = [], body
+        for step in self.path:
+            levels.append((members(inner) or {}, step))
+            inner = levels[-1][0].get(step, b"")
+        items = elements(inner)
         if items is None:
             return None
-        return [body] if len(items) == 1 else (with_only(envelope, self.key, i) for i in items)
+        return [body] if len(items) == 1 else (_enclosed(levels, item) for item in items)
 
     def wrap(self, item: Any) -> Any:
-        whole = isinstance(item, dict) and isinstance(item.get(self.key), list)
-        return item if whole else {**self.defaults, self.key: [item]}
+        is_whole = isinstance(lookup(item, self.path), list)
+        return item if is_whole else self._holding(self.defaults, [item])
 
     def join(self, wrapped: list[Any]) -> Any:
-        items = [item for envelope in wrapped for item in envelope[self.key]]
-        return {**(wrapped[0] if wrapped else self.defaults), self.key: items}
+        items = [item for envelope in wrapped for item in lookup(envelope, self.path)]
+        return self._holding(wrapped[0] if wrapped else self.defaults, items)
+
+    def _holding(self, envelope: Any, items: list[Any]) -> Any:
+        envelope = copy.deepcopy(envelope)
+        place(envelope, self.path, items)
+        return envelope
+
+
+def _enclosed(levels: list[tuple[dict[str, bytes], str]], item: bytes) -> bytes:
+    inner = b"[" + item + b"]"
+    for values, step in reversed(levels):
+        inner = join_members({**values, step: inner})
+    return inner
 
 
 def with_only(envelope: dict[str, bytes], key: str, item: bytes) -> bytes:

@@ -61,6 +61,10 @@ def _shape(paths: list[Path]) -> Any:
     return TypedDict("Shape", inner, total=False) | None  # type: ignore[operator]
 
 
+read_any = Reader([()]).read_json
+"""All of a JSON body's data."""
+
+
 def _text_of(body: bytes) -> str:
     return body.decode(json.detect_encoding(body), "surrogatepass")
 
@@ -110,6 +114,28 @@ def _scan(text: str) -> Iterator[tuple[Any, bytes]]:
     while (gap := _PUNCTUATION.match(text, end)) and gap.end() < len(text) - 1:
         value, end = _lenient.raw_decode(text, gap.end())
         yield value, text[gap.end() : end].encode(errors="surrogatepass")
+
+
+def raw_at(body: bytes, path: Path) -> bytes | None:
+    """The bytes of the JSON value at a path."""
+    if not path:
+        return body
+    inner = lookup(members(body) or elements(body), path[:1])
+    return None if inner is None else raw_at(inner, path[1:])
+
+
+def replaced(body: bytes, path: Path, raw: bytes) -> bytes:
+    """With this JSON at the path, in which `*` is each item. Other values keep their bytes."""
+    if not path:
+        return raw
+    step, rest = path[0], path[1:]
+    if (values := members(body)) is not None:
+        if step not in values or (inner := replaced(values[step], rest, raw)) == values[step]:
+            return body
+        return join_members(values | {step: inner})
+    items = elements(body) or []
+    new = [replaced(i, rest, raw) if step in ("*", str(n)) else i for n, i in enumerate(items)]
+    return body if new == items else b"[" + b",".join(new) + b"]"
 
 
 def lookup(data: Any, path: Path) -> Any:

@@ -21,16 +21,16 @@ def is_private_header(name: str) -> bool:
     return bool(_CREDENTIAL.search(name) or _OTHER_HEADERS.fullmatch(name))
 
 
-def public_query(query: str, secrets: Collection[str]) -> str:
+def public_query(query: str, secrets: Collection[str], names: Collection[str] = ()) -> str:
     """The query as it was written, less fields that are named as credentials or hold a secret."""
     fields = quote(query, _ASCII, "latin-1").split("&")
-    return "&".join(field for field in fields if not _is_private_field(field, secrets))
+    return "&".join(field for field in fields if not _is_private_field(field, secrets, names))
 
 
-def _is_private_field(field: str, secrets: Collection[str]) -> bool:
+def _is_private_field(field: str, secrets: Collection[str], names: Collection[str]) -> bool:
     name, equals, value = field.partition("=")
     offered = value if equals else name
     if unquote(offered) in secrets or unquote_plus(offered) in secrets:
         return True
     name = unquote_plus(name).lower()
-    return name in _OTHER_FIELDS or bool(_CREDENTIAL.search(name))
+    return name in names or name in _OTHER_FIELDS or bool(_CREDENTIAL.search(name))

@@ -1,11 +1,12 @@
 """Where a delivery's ID and type are. Each field can find its value, and put one there."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from typing import Any
 from urllib.parse import quote
 
-from hookgate.senders.bodies import Path, join_members, lookup, members, place
+from hookgate.senders.bodies import Path, join_members, lookup, members, place, raw_at, read_any
 from hookgate.senders.forms import as_received, as_sent
 from hookgate.senders.keys import hash_of
 
@@ -16,6 +17,8 @@ class Field(ABC):
     paths: tuple[Path, ...] = ()
     """What it reads of the body's data."""
     header_names: tuple[str, ...] = ()
+    may_be_hashed = True
+    """Whether, where it finds no ID, a hash of bytes that are signed with a time stands in."""
 
     @abstractmethod
     def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
@@ -63,6 +66,43 @@ class Body(Field):
             value = value[len(self.prefix) :]
             is_number = self.numeric and re.fullmatch(r"0|[1-9][0-9]{0,99}", value)
             place(data, self.path, int(value) if is_number else value)
+
+
+class Embedded(Field):
+    """A field of the JSON that is held, as text, at a path."""
+
+    def __init__(self, path: str, inner: Field) -> None:
+        self.outer, self.inner = Body(path), inner
+        self.paths = self.outer.paths
+
+    def opened(self, data: Any) -> Any:
+        text = lookup(data, self.outer.path)
+        return read_any(text.encode(errors="surrogatepass")) if type(text) is str else None
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        return self.inner.find(headers, self.opened(data), body)
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        text = lookup(data, self.outer.path)
+        try:
+            inside = json.loads(text) if type(text) is str else text or {}
+        except ValueError:
+            return
+        self.inner.put(headers, inside, value)
+        place(data, self.outer.path, json.dumps(inside, separators=(",", ":")))
+
+
+class Fixed(Field):
+    """The same for every delivery. None says that its place is not known."""
+
+    def __init__(self, value: str | None) -> None:
+        self.value = value
+
+    def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        return self.value
+
+    def put(self, headers: Headers, data: Any, value: str) -> None:
+        pass
 
 
 class _Several(Field):
@@ -130,17 +170,26 @@ class NoId(Field):
         self.nonce.put(headers, data, value)
 
 
+class RandomId(NoId):
+    """Nothing is known to tell a retry from a second event, so each delivery is its own."""
+
+    may_be_hashed = False
+
+
 class BodyHash(NoId):
-    """A hash of the body alone, `without` a member that a retry changes.
+    """A hash of the body, or of its part `at` a path, `without` a member that a retry changes.
 
     Only for bodies that hold the event's own time: otherwise two events could look alike.
     """
 
-    def __init__(self, nonce: str = "nonce", *, without: str = "") -> None:
-        super().__init__(nonce)
+    def __init__(self, nonce: str = "nonce", *, without: str = "", at: str = "") -> None:
+        super().__init__(f"{at}.{nonce}" if at else nonce)
+        self.at = tuple(at.split(".")) if at else ()
         self.without = without
 
     def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
+        if self.at and not (body := raw_at(body, self.at) or b""):
+            return None
         if self.without and (values := members(body)):
             values.pop(self.without, None)
             body = join_members(dict(sorted(values.items())))

@@ -14,12 +14,13 @@ from multipart import (
     parse_options_header,
 )
 
-from hookgate.errors import BodyError
+from hookgate.errors import BodyError, Refused
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 FORM_START = re.compile(rb"[\w%.+\[\]-]{1,200}=")
 
+_MAX_FIELDS = 5000  # of a form that is not yet trusted
 _STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 _TO_QUOTED_PRINTABLE = bytes.maketrans(b"%+", b"= ")
 
@@ -74,6 +75,15 @@ def unescaped(value: bytes) -> bytes | None:
     # Quoted-printable is percent-encoding with another escape. Its decoder is in C, where
     # urllib's would take seconds and hundreds of megabytes for a 25 MB body.
     return binascii.a2b_qp(value.replace(b"=", b"%3D").translate(_TO_QUOTED_PRINTABLE))
+
+
+def run_together(body: bytes) -> bytes:
+    """A form's names and values, sorted, with nothing between: what Twilio and others sign."""
+    if body.count(b"&") >= _MAX_FIELDS:
+        raise Refused("bad_signature", f"the form has more than {_MAX_FIELDS} fields")
+    pairs = (field.partition(b"=")[::2] for field in body.split(b"&"))
+    fields = {tuple(unescaped(text) or text for text in pair) for pair in pairs}
+    return b"".join(name + value for name, value in sorted(fields))
 
 
 def parse_form(body: bytes, charset: str = "utf-8") -> Fields:

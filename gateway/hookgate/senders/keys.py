@@ -4,15 +4,24 @@ import binascii
 import hashlib
 import hmac
 import secrets
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 Parts = Sequence[bytes]
 """Signed bytes, in pieces, so that a large body is not copied to join them."""
 
 
+SECRET = b"{the secret}"
+"""Stands, as this very object, where a plain hash takes its secret among the parts."""
+
+
 class Key(ABC):
+    endorsements: tuple[str, ...] = ()
+    """What a published key says that it may sign for."""
+
     @abstractmethod
     def sign(self, parts: Parts) -> bytes: ...
 
@@ -39,6 +48,9 @@ class Algorithm:
     size: int | None = None
     """Of a signature, in bytes."""
     make_secret: Callable[[], tuple[str, str]] = _make_shared
+    adopt: Callable[[Any], Key] | None = None
+    """From one of `cryptography`'s keys. Raises ValueError for another kind."""
+    is_token: bool = False
 
 
 class HmacKey(Key):
@@ -53,6 +65,19 @@ class HmacKey(Key):
         for part in parts:
             mac.update(part)
         return mac.digest()
+
+
+class HashKey(Key):
+    """A plain hash of text that has the secret in it."""
+
+    def __init__(self, secret: bytes, hash: str) -> None:
+        self._secret, self._hash = secret, hash
+
+    def sign(self, parts: Parts) -> bytes:
+        digest = hashlib.new(self._hash)
+        for part in parts:
+            digest.update(self._secret if part is SECRET else part)
+        return digest.digest()
 
 
 class TokenKey(Key):
@@ -78,6 +103,11 @@ def to_base64(raw: bytes) -> str:
     return binascii.b2a_base64(raw, newline=False).decode()
 
 
+def to_base64url(raw: bytes) -> str:
+    """With no padding."""
+    return to_base64(raw).replace("+", "-").replace("/", "_").rstrip("=")
+
+
 def digest_of(parts: Parts) -> bytes:
     digest = hashlib.sha256()
     for part in parts:
@@ -90,18 +120,63 @@ def hash_of(*parts: bytes) -> str:
     return digest_of(parts)[:16].hex()
 
 
+def _from_text(secret: str) -> bytes:
+    return secret.encode(errors="surrogateescape")
+
+
+def _from_html(secret: str) -> bytes:
+    """With the five entities that WordPress's `wp_specialchars_decode` knows."""
+    entities = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#039;": "'", "&amp;": "&"}
+    for entity, character in entities.items():
+        secret = secret.replace(entity, character)
+    return _from_text(secret)
+
+
+def _from_whsec(secret: str) -> bytes:
+    """Supabase shows its secrets with `v1,` in front."""
+    return from_base64(secret.removeprefix("v1,").removeprefix("whsec_"))
+
+
+def _make_whsec() -> tuple[str, str]:
+    secret = "whsec_" + to_base64(secrets.token_bytes(32))
+    return secret, secret
+
+
 _SECRET_DECODERS: dict[str, Callable[[str], bytes]] = {
-    "text": lambda secret: secret.encode(errors="surrogateescape"),
+    "text": _from_text,
     "hex": bytes.fromhex,
     "base64": from_base64,
+    "whsec": _from_whsec,
+    "nfkd": lambda secret: _from_text(unicodedata.normalize("NFKD", secret)),
+    "html": _from_html,
 }
 
 
-def hmac_with(hash: str = "sha256", secret_encoding: str = "text") -> Algorithm:
-    decode = _SECRET_DECODERS[secret_encoding]
-    size = hashlib.new(hash).digest_size
-    return Algorithm(lambda secret: HmacKey(decode(secret), hash), secret_encoding, size)
+def hmac_with(
+    hash: str = "sha256", secret_encoding: str = "text", *, plain: bool = False
+) -> Algorithm:
+    """With `plain` it is no HMAC, but a hash of parts among which is SECRET."""
+    decode, size = _SECRET_DECODERS[secret_encoding], hashlib.new(hash).digest_size
+
+    def load(secret: str) -> Key:
+        return (HashKey if plain else HmacKey)(decode(secret), hash)
+
+    if secret_encoding == "whsec":
+        return Algorithm(load, "whsec_ and then base64", size, _make_whsec)
+    return Algorithm(load, secret_encoding, size)
+
+
+def _load_login(secret: str) -> Key:
+    if ":" not in secret or secret == ":":
+        raise ValueError("not a login")
+    return TokenKey(secret)
+
+
+def _make_login() -> tuple[str, str]:
+    login = f"hookgate:{secrets.token_hex(32)}"
+    return login, login
 
 
 HMAC_SHA256 = hmac_with()
-TOKEN = Algorithm(TokenKey)
+TOKEN = Algorithm(TokenKey, is_token=True)
+LOGIN = Algorithm(_load_login, "like user:password", make_secret=_make_login, is_token=True)

@@ -1,8 +1,14 @@
 """What goes into a sender and what comes out."""
 
 import json
+from typing import TYPE_CHECKING
 
 import msgspec
+
+from hookgate.errors import Refused
+
+if TYPE_CHECKING:
+    from hookgate.senders.fetched import Keyring
 
 
 class Request(msgspec.Struct, gc=False):
@@ -42,6 +48,16 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 OK = Reply()
+
+
+class KeyNeeded(Refused):
+    """Fetch this, and verify again. Left unhandled, it asks the sender to come back."""
+
+    def __init__(self, ring: "Keyring", name: tuple[str, str], is_refresh: bool = False) -> None:
+        super().__init__("key_unavailable", "cannot get the sender's key now: try again", 503)
+        self.ring, self.name = ring, name
+        self.is_refresh = is_refresh
+        """The copy that there is will do meanwhile."""
 
 
 def json_reply(data: object) -> Reply:

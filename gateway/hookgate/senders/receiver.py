@@ -12,17 +12,14 @@ from hookgate.senders.bodies import Reader
 from hookgate.senders.credentials import is_private_header, public_query
 from hookgate.senders.fields import Field
 from hookgate.senders.forms import as_sent
-from hookgate.senders.keys import TOKEN, Key, Parts, hash_of
-from hookgate.senders.messages import Delivery, Reply, Request
+from hookgate.senders.keys import Key, Parts, hash_of
+from hookgate.senders.messages import Delivery, KeyNeeded, Reply, Request
 from hookgate.senders.names import storable, tenant_name
-from hookgate.senders.schemes import Scheme, parse_time
+from hookgate.senders.schemes import Occasion, parse_time
 from hookgate.senders.sender import Sender
+from hookgate.senders.unwrapping import inflated, redacted
 from hookgate.senders.urls import PublicUrl
-
-# Of several schemes' refusals, the most telling is given. A sender's own reason beats these.
-_LESS_TELLING = {"missing_header": -3, "malformed_header": -2, "bad_signature": -1}
-
-_Proof = tuple[Scheme, Key, Parts, bytes, float | None]
+from hookgate.senders.verifier import Finders, Proof, Verifier, require_url_token
 
 
 class Receiver:
@@ -44,46 +41,73 @@ class Receiver:
         self.sender = sender
         self._verify_token = verify_token or ""
         self._tenant = tenant
+        self._finders: Finders = []
+        self._url = PublicUrl(sender.name, url) if sender.signs_url else None
         if secrets is not None:
             self._use(secrets)
-        self._url = PublicUrl(sender.name, url) if sender.signs_url else None
 
         paths = [*sender.id.paths, *sender.type.paths, *(tuple(p.split(".")) for p in sender.reads)]
-        optional = [path for field in (sender.sent_at, tenant) if field for path in field.paths]
+        optional = [
+            path
+            for field in (sender.sent_at, sender.account_at, tenant)
+            if field
+            for path in field.paths
+        ]
         self._reader = Reader([*paths, *optional])
         self._readable = (dict,) if paths else (dict, list)
 
-        dropped = {scheme.header.lower() for scheme in sender.schemes}
-        if sender.batch:
+        schemes = sender.schemes
+        places = [place.partition(":") for scheme in schemes for place in scheme.places]
+        self._private_query = {name.lower() for kind, _, name in places if kind == "query"}
+        tokens = [place for s in schemes if s.algorithm.is_token for place in s.places]
+        in_body = (place[5:].replace(".0.", ".*.") for place in tokens if place.startswith("body:"))
+        self._redact = (*sender.redact, *in_body)
+        are_plain = all(scheme.is_plain for scheme in schemes)
+        self._has_more_steps = not are_plain or any(
+            (sender.handshakes, sender.inflate, sender.account_at, sender.url_token, self._redact)
+        )
+        self._may_hash = sender.id.may_be_hashed and all(
+            scheme.is_plain or "{body}" in scheme.signed for scheme in schemes
+        )
+
+        dropped = {name.lower() for kind, _, name in places if kind == "header"}
+        self._is_made_json = sender.scheme.opens_body or bool(
+            sender.batch and sender.batch.is_in_form
+        )
+        if sender.batch or sender.inflate or self._redact or self._is_made_json:
             dropped.add("content-length")
+        if sender.inflate:
+            dropped.add("content-encoding")
         self._is_stored = lru_cache(512)(
             lambda name: name not in dropped and not is_private_header(name)
         )
 
-    def for_tenant(self, tenant: str, secrets: list[str], verify_token: str = "") -> "Receiver":
+    def for_tenant(
+        self, tenant: str, secrets: list[str], verify_token: str = "", accounts: Sequence[str] = ()
+    ) -> "Receiver":
         """One for a tenant with its own URL. It shares all that is costly to make."""
         own = copy(self)
-        own._verify_token = verify_token or self._verify_token
+        # A token that ties deliveries to a customer is no use if tenants share it.
+        own._verify_token = verify_token or ("" if self.sender.url_token else self._verify_token)
+        if accounts:
+            own.sender = self.sender.for_accounts(tuple(accounts))
         own._url = self._url and self._url.under(tenant)
         own._use(secrets)
         return own
 
     def _use(self, secrets: list[str]) -> None:
         sender = self.sender
-        if not secrets:
-            raise ConfigError(f"{sender.name} needs a secret")
-        if sender.needs_verify_token and not self._verify_token.strip():
+        verifier = self._verifier = Verifier(sender, secrets, self._url, self._finders)
+        if (sender.needs_verify_token or sender.url_token) and not self._verify_token.strip():
             raise ConfigError(f"{sender.name} needs a verify token: set verify_token_env")
+        if sender.needs_account and not sender.scheme.accounts:
+            raise ConfigError(f"{sender.name} needs account: see `hookgate senders {sender.name}`")
         self._secrets = (*secrets, self._verify_token) if self._verify_token else tuple(secrets)
-        loaded = [pair for secret in secrets for pair in sender.keys_for(secret)]
-        # Once there is a key to check signatures with, a bare token is no longer enough.
-        loaded = [pair for pair in loaded if pair[0].algorithm is not TOKEN] or loaded
-        self._keys = [key for _, key in loaded]
-        by_scheme = [(s, [key for owner, key in loaded if owner is s]) for s in sender.schemes]
-        self._checks = [(scheme, keys) for scheme, keys in by_scheme if keys]
+        self._keys = verifier.keys
+        self._verify = verifier.verify_items if sender.scheme.per_item else verifier.verify
         id_headers = sender.id.header_names
         self._id_is_unsigned = bool(id_headers) and any(
-            scheme.id_header.lower() not in id_headers for scheme, _ in self._checks
+            scheme.id_header.lower() not in id_headers for scheme in verifier.schemes
         )
         # Otherwise a captured request could run again as a type that its sender never gave it.
         self._any_type = sender.binds_fingerprint or (
@@ -103,15 +127,27 @@ class Receiver:
         if sender.other_prefix and sender.scheme.header.lower() not in request.headers:
             request = _renamed(request, *sender.other_prefix)
         urls = self._url.candidates(request.query) if self._url else ("",)
+        if self._has_more_steps:
+            if isinstance(step := self._before_verifying(request, urls), Reply):
+                return [], step
+            request = step
         try:
-            scheme, key, signed, digest, signed_at = self._verify(request, urls)
+            scheme, key, signed, digest, signed_at = proof = self._verify(request, urls, now)
+        except KeyNeeded:
+            raise
         except Refused as refusal:
-            raise self._explained(refusal, request) from None
+            raise self._verifier.explained(refusal, request, now) from None
         if signed_at is not None:
             self._check_time(signed_at, now)
+        if self._has_more_steps:
+            if isinstance(step := self._after_verifying(request, proof, urls, now), Reply):
+                return [], step
+            request = step
 
         body, headers = request.body, request.headers
         batch = sender.batch
+        if batch and batch.unless_header in headers:
+            batch = None
         items = split_within_bounds(batch, body) if batch else None
         alone = not batch or (items is None and batch.may_come_alone)
         data = self._reader.read(body, headers) if alone else None
@@ -122,8 +158,10 @@ class Receiver:
         if sender.handshake and (answer := sender.handshake(data, key)):
             return [], answer
         reply = sender.reply if isinstance(sender.reply, Reply) else sender.reply(data)
+        if sender.answer:
+            reply = sender.answer.to(request)
 
-        query = request.query and public_query(request.query, self._secrets)
+        query = request.query and public_query(request.query, self._secrets, self._private_query)
         if batch and items is not None:
             read = self._reader.read
             deliveries = [self._delivery(headers, read(i, headers), i, query) for i in items]
@@ -132,7 +170,7 @@ class Receiver:
 
         identity = signed if "{body}" in scheme.signed else (body,)
         is_implied = sender.id.is_implied(data)
-        is_unique = is_implied or signed_at is not None
+        is_unique = is_implied or (signed_at is not None and self._may_hash)
         delivery = self._delivery(headers, data, body, query, identity if is_unique else None)
         if sender.binds_fingerprint:
             delivery.fingerprint = hash_of(*signed)
@@ -144,45 +182,62 @@ class Receiver:
     def stored_headers(self, headers: dict[str, str]) -> dict[str, str]:
         """Those that hold no credential and are not about one connection, read as UTF-8."""
         is_stored = self._is_stored
-        return {
+        stored = {
             name: value if value.isascii() else as_sent(value)
             for name, value in headers.items()
             if is_stored(name)
         }
+        if self._is_made_json:
+            stored["content-type"] = "application/json"
+        return stored
 
-    def _verify(self, request: Request, urls: Sequence[str]) -> _Proof:
-        refusals = []
-        for scheme, keys in self._checks:
-            try:
-                for url in urls:
-                    signatures, signed, signed_at = scheme.claim(request, url)
-                    # The first key's, so that it is the same whichever signatures were sent.
-                    first_digest = b""
-                    for key in keys:
-                        fits, digest = key.check(signed, signatures)
-                        first_digest = first_digest or digest
-                        if fits:
-                            return scheme, key, signed, first_digest, signed_at
-                advice = "check the secret and public_url" if self._url else "check the secret"
-                raise Refused("bad_signature", f"the signature does not match: {advice}")
-            except Refused as refusal:
-                refusals.append((refusal.reason, str(refusal), refusal.status))
-        # A new exception: one kept in a local would hold the body until a garbage collection.
-        raise Refused(*max(refusals, key=lambda refusal: _LESS_TELLING.get(refusal[0], 0)))
+    def _before_verifying(self, request: Request, urls: Sequence[str]) -> Request | Reply:
+        sender = self.sender
+        if sender.url_token:
+            require_url_token(request, self._verify_token)
+        if answer := self._handshake(request, self._keys[:1], urls[0], verified=False):
+            return answer
+        if sender.inflate == "before_verifying":
+            return _with_body(request, inflated(request.body, sender.max_body))
+        return request
 
-    def _explained(self, refusal: Refused, request: Request) -> Refused:
-        reason, message = refusal.reason, str(refusal)
-        encoded = request.headers.get("content-encoding", "").lower() not in ("", "identity")
-        if encoded and (reason == "bad_signature" or not self.sender.scheme.header):
-            reason = "content_encoding"
-            message = "the signature does not match the bytes received: turn Content-Encoding off"
-        elif self._url and reason == "bad_signature":
-            try:
-                self._verify(request, self._url.as_addressed(request.headers, request.query))
-                reason, message = "wrong_url", "signed for another URL: check public_url"
-            except Refused:
-                pass
-        return Refused(reason, message, refusal.status)
+    def _after_verifying(
+        self, request: Request, proof: Proof, urls: Sequence[str], now: float
+    ) -> Request | Reply:
+        sender, (scheme, key, signed, _, _) = self.sender, proof
+        if any(handshake.signs_for_anyone(signed) for handshake in sender.handshakes):
+            raise Refused("bad_signature", "that is the answer to a handshake, not a signature")
+        earliest = now - sender.tolerance - sender.retry_window
+        request = scheme.confirm(request, key, Occasion(urls, earliest, now + sender.tolerance))
+        if sender.inflate == "after_verifying":
+            request = _with_body(request, inflated(request.body, sender.max_body))
+        if answer := self._handshake(request, [key], urls[0], verified=True):
+            return answer
+        if request.method != "POST" and any(h.method == request.method for h in sender.handshakes):
+            raise Refused("bad_handshake", "this is not the sender's handshake", 400)
+        if sender.account_at:
+            self._check_account(request, sender.account_at, scheme.accounts)
+        if self._redact:
+            return _with_body(request, redacted(request.body, self._redact, self._secrets))
+        return request
+
+    def _handshake(
+        self, request: Request, keys: list[Key], url: str, verified: bool
+    ) -> Reply | None:
+        key = keys[0] if keys else None
+        for handshake in self.sender.handshakes:
+            if handshake.verified == verified and (
+                answer := handshake.answer(request, key, self._verify_token, url)
+            ):
+                return answer
+        return None
+
+    def _check_account(self, request: Request, field: Field, accounts: tuple[str, ...]) -> None:
+        batch, headers = self.sender.batch, request.headers
+        items = batch.split(request.body) if batch else None
+        for item in [request.body] if items is None else items:
+            if field.find(headers, self._reader.read(item, headers), item) not in accounts:
+                raise Refused("wrong_account", "the delivery is for another account: check account")
 
     def _check_time(self, signed_at: float, now: float) -> None:
         age, sender = now - signed_at, self.sender
@@ -226,3 +281,7 @@ def _renamed(request: Request, usual: str, other: str) -> Request:
         return request
     rest = {name: value for name, value in request.headers.items() if not name.startswith(usual)}
     return Request(request.body, rest | family, request.method, request.query)
+
+
+def _with_body(request: Request, body: bytes) -> Request:
+    return Request(body, request.headers, request.method, request.query)

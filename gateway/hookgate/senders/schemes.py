@@ -2,17 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 from hookgate.errors import Refused
 from hookgate.senders.forms import as_received
 from hookgate.senders.keys import HMAC_SHA256, Algorithm, Key, Parts, from_base64, to_base64
 from hookgate.senders.messages import Request
 from hookgate.senders.options import Encoding, TimeFormat
+
+if TYPE_CHECKING:
+    from hookgate.senders.fetched import KeySource
 
 Claim = tuple[list[bytes], Parts, float | None]
 """What a request says of itself: its signatures, the bytes they sign, and when it was signed."""
@@ -24,12 +27,29 @@ _CODECS: dict[str, tuple[Callable[[str], bytes], Callable[[bytes], str]]] = {
     "hex": (bytes.fromhex, bytes.hex),
     "base64": (from_base64, to_base64),
     "base64url": (from_base64, lambda raw: to_base64(raw).replace("+", "-").replace("/", "_")),
+    "base64_of_hex": (
+        lambda text: bytes.fromhex(from_base64(text).decode()),
+        lambda raw: to_base64(raw.hex().encode()),
+    ),
     "text": (lambda text: text.encode("latin-1"), lambda raw: raw.decode("latin-1")),
 }
 
 
+class Occasion(NamedTuple):
+    """Where and when a request arrived."""
+
+    urls: Sequence[str]
+    """The spellings of the source's URL, if the sender needs it."""
+    earliest: float
+    latest: float
+    """Between these lies any time that the request may have been signed at."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scheme(ABC):
+    is_plain: ClassVar[bool] = True
+    """False if it overrides `confirm`, or may leave the body out of what it signs at a time."""
+
     algorithm: Algorithm = HMAC_SHA256
     secrets: str = ""
     """A pattern for the start of the secrets that this scheme takes, if a sender has several."""
@@ -39,6 +59,12 @@ class Scheme(ABC):
     """The header that holds a signed ID."""
     signed: str = "{body}"
     """The signed text, with `{body}`, `{timestamp}`, `{id}`, `{url}` and `{method}`."""
+    key_source: "KeySource | None" = None
+    """Where the sender's public keys are, for a source that is given none."""
+    accounts: tuple[str, ...] = ()
+    """The values of the source's `account`."""
+    per_item: bool = False
+    """Each item of a batch carries its own proof."""
 
     @abstractmethod
     def claim(self, request: Request, url: str) -> Claim:
@@ -48,8 +74,42 @@ class Scheme(ABC):
     def seal(self, request: Request, key: Key, now: float, url: str) -> None:
         """Add this key's signature to the request."""
 
+    def confirm(self, request: Request, key: Key, occasion: Occasion) -> Request:
+        """Any checks once `key` has fitted. Returns the request with the body to store."""
+        return request
+
+    def key_id(self, request: Request) -> str:
+        """How the request names its key, where `key_source` has no place for that."""
+        return ""
+
     def takes(self, secret: str) -> bool:
         return re.match(self.secrets, secret) is not None
+
+    def for_accounts(self, accounts: tuple[str, ...]) -> list[Self]:
+        each = [(one,) for one in accounts] if "{account}" in self.signed else [accounts]
+        return [replace(self, accounts=some) for some in each]
+
+    @property
+    def needs_account(self) -> bool:
+        return "{account}" in self.signed
+
+    @property
+    def needs_url(self) -> bool:
+        return "{url}" in self.signed or "{path" in self.signed
+
+    @property
+    def is_timed(self) -> bool:
+        return "{timestamp}" in self.signed
+
+    @property
+    def opens_body(self) -> bool:
+        """Whether `confirm` gives another body, of JSON."""
+        return False
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """Where its proof may be, each like "header:Name", "query:name" or "body:a.b"."""
+        return (f"header:{self.header}",) if self.header else ()
 
 
 @dataclass(frozen=True)
@@ -66,22 +126,13 @@ class Signature(Scheme):
     timestamp_format: TimeFormat = field(default="seconds", kw_only=True)
 
     def claim(self, request: Request, url: str) -> Claim:
-        value = required_header(request, self.header)
+        value = request.headers.get(self._lower_header)
+        if value is None:
+            raise Refused("missing_header", f"missing {self.header} header")
         items = (
             [item.strip() for item in value.split(self.separator)] if self.separator else [value]
         )
-        decode, size, signatures = _CODECS[self.encoding][0], self.algorithm.size, []
-        for item in items:
-            if item.startswith(self.prefix):
-                try:
-                    signature = decode(item[len(self.prefix) :])
-                except ValueError:
-                    continue
-                if len(signature) == size or (signature and size is None):
-                    signatures.append(signature)
-        if not 0 < len(signatures) <= _MAX_SIGNATURES:
-            expected = f"{self.prefix}<{self.encoding}>"
-            raise Refused("malformed_header", f"malformed {self.header}: expected {expected}")
+        signatures = self._decoded(items, self.header)
         if not self.timestamp:
             return signatures, self.parts(request, "", url), None
         if self.timestamp.endswith("="):
@@ -102,7 +153,7 @@ class Signature(Scheme):
             headers.setdefault(name, self.timestamp + stamp)
         elif self.timestamp:
             headers[self.timestamp.lower()] = stamp
-        item = self.prefix + _CODECS[self.encoding][1](key.sign(self.parts(request, stamp, url)))
+        item = self._encoded(key.sign(self.parts(request, stamp, url)))
         if name not in headers:
             headers[name] = item
         elif self.separator:
@@ -118,6 +169,28 @@ class Signature(Scheme):
             request.body if piece == "{body}" else wire_bytes(values.get(piece, piece))
             for piece in self._pieces
         ]
+
+    def _decoded(self, items: list[str], place: str) -> list[bytes]:
+        decode, size, signatures = _CODECS[self.encoding][0], self.algorithm.size, []
+        for item in items:
+            if item.startswith(self.prefix):
+                try:
+                    signature = decode(item[len(self.prefix) :])
+                except ValueError:
+                    continue
+                if len(signature) == size or (signature and size is None):
+                    signatures.append(signature)
+        if not 0 < len(signatures) <= _MAX_SIGNATURES:
+            expected = f"{self.prefix}<{self.encoding}>"
+            raise Refused("malformed_header", f"malformed {place}: expected {expected}")
+        return signatures
+
+    def _encoded(self, signature: bytes) -> str:
+        return self.prefix + _CODECS[self.encoding][1](signature)
+
+    @cached_property
+    def _lower_header(self) -> str:
+        return self.header.lower()
 
     @cached_property
     def _pieces(self) -> list[str]:
@@ -136,15 +209,19 @@ def wire_bytes(text: str) -> bytes:
 
 
 def parse_time(stamp: str, format: TimeFormat) -> float | None:
-    if format == "rfc3339":
-        try:
-            moment = datetime.fromisoformat(stamp)
-        except ValueError:
-            return None
-        return moment.timestamp() if moment.tzinfo else None
-    if not (stamp.isascii() and stamp.isdigit() and len(stamp) <= 20):
+    """The format `any` goes by the stamp's shape, and takes a time with no zone as UTC."""
+    if format != "rfc3339" and stamp.isascii() and stamp.isdigit() and len(stamp) <= 20:
+        is_fine = format == "milliseconds" or (format == "any" and len(stamp) > 11)
+        return int(stamp) / (1000 if is_fine else 1)
+    if format not in ("rfc3339", "any"):
         return None
-    return int(stamp) / (1000 if format == "milliseconds" else 1)
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        return None
+    if not moment.tzinfo and format == "rfc3339":
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def format_time(now: float, format: TimeFormat) -> str:

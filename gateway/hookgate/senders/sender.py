@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from hookgate.errors import ConfigError
@@ -11,8 +12,12 @@ from hookgate.senders.batches import Batch
 from hookgate.senders.fields import Body, Field, NoId
 from hookgate.senders.keys import Key
 from hookgate.senders.messages import OK, Reply, Request
+from hookgate.senders.options import Inflate
 from hookgate.senders.payloads import to_body
 from hookgate.senders.schemes import Scheme
+
+if TYPE_CHECKING:
+    from hookgate.senders.handshakes import Answer, Handshake
 
 MIB = 2**20
 HOUR = 3600
@@ -73,13 +78,47 @@ class Sender:
     sample: Mapping[str, Any] = field(default_factory=dict)
     encode: Callable[[Any], bytes] = as_json
 
+    handshakes: "tuple[Handshake, ...]" = ()
+    answer: "Answer | None" = None
+    """A reply that repeats parts of the request, in place of `reply`."""
+    empty_refusals: bool = False
+    account_at: Field | None = None
+    """Where a verified delivery says whose it is, which must be one of the source's accounts."""
+    url_token: bool = False
+    """Its key is the same for all its customers, so the query must hold the verify token."""
+    unsigned: bool = False
+    """A source that has no secret takes any request."""
+    inflate: Inflate | None = None
+    redact: tuple[str, ...] = ()
+    """Dotted paths at which a body holds the secret. A `*` is each item of an array."""
+    notices: tuple[str, ...] = ()
+    """Types that hookgate itself must handle, so that no `type` or `events` hides them."""
+
     @property
     def schemes(self) -> tuple[Scheme, ...]:
         return (self.scheme, *self.other_schemes)
 
     @property
     def signs_url(self) -> bool:
-        return "{url}" in self.scheme.signed
+        return any(s.needs_url for s in self.schemes) or any(h.needs_url for h in self.handshakes)
+
+    @property
+    def needs_secret(self) -> bool:
+        source = self.scheme.key_source
+        return source.needs_login if source else not self.unsigned
+
+    @property
+    def needs_account(self) -> bool:
+        return bool(self.account_at) or any(scheme.needs_account for scheme in self.schemes)
+
+    def for_accounts(self, accounts: tuple[str, ...]) -> "Sender":
+        """One that takes only these customers' deliveries."""
+        if not self.needs_account:
+            raise ConfigError(f"account does not apply to {self.name}")
+        if not all(account.strip() for account in accounts):
+            raise ConfigError("account must not be blank")
+        first, *others = (each for s in self.schemes for each in s.for_accounts(accounts))
+        return replace(self, scheme=first, other_schemes=tuple(others))
 
     def make_secret(self) -> tuple[str, str]:
         """A fresh secret to verify with, and the one to sign with."""
@@ -89,11 +128,10 @@ class Sender:
         """Each scheme that takes this secret, with the key that it makes of it."""
         if not secret.strip():
             raise ConfigError(f"a secret for {self.name} is blank")
-        keys = []
-        for scheme in [s for s in self.schemes if s.takes(secret)] or [self.scheme]:
-            try:
+        keys, schemes = [], [s for s in self.schemes if s.takes(secret)] or [self.scheme]
+        for scheme in schemes:
+            with suppress(ValueError):
                 keys.append((scheme, scheme.algorithm.load(secret)))
-            except ValueError:
-                expected = scheme.algorithm.expects
-                raise ConfigError(f"a secret for {self.name} must be {expected}") from None
+        if not keys:
+            raise ConfigError(f"a secret for {self.name} must be {schemes[0].algorithm.expects}")
         return keys

@@ -1,20 +1,21 @@
-"""The small departures of Gitea, HubSpot, Jira, Telegram, Twitch and Zoom from the usual."""
+"""The small departures of Gitea, GitLab, HubSpot, Jira, Telegram and Twitch from the usual."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from hookgate.errors import Refused
+from hookgate.senders.batches import Batch
 from hookgate.senders.bodies import lookup, place
-from hookgate.senders.fields import Body, BodyHash, Field, Headers
+from hookgate.senders.builtin.standard import V1
+from hookgate.senders.fields import Body, BodyHash, Field, First, Header, Headers, Joined
 from hookgate.senders.forms import form_payload, is_form
-from hookgate.senders.keys import Key, Parts
-from hookgate.senders.messages import Reply, Request, json_reply, text_reply
+from hookgate.senders.keys import TOKEN, Key, Parts
+from hookgate.senders.messages import Reply, Request, text_reply
 from hookgate.senders.schemes import Signature
+from hookgate.senders.sender import DAY, MIB, Sender
 
 _HUBSPOT_ESCAPES = re.compile("%(3A|2F|3F|40|21|24|27|28|29|2A|2C|3B)")
 _JIRA_SITE = re.compile(rb'"self"\s{0,9}:\s{0,9}"https?:(?:\\?/){2}([!#-~]{1,200}?)\\?/rest\\?/')
-_ZOOM_TOKEN = re.compile(r"[A-Za-z0-9_+/=-]{1,256}")
 
 
 @dataclass(frozen=True)
@@ -103,11 +104,82 @@ def answer_twitch(data: Any, key: Key) -> Reply | None:
     return None
 
 
-def answer_zoom(data: Any, key: Key) -> Reply | None:
-    token = lookup(data, ("payload", "plainToken"))
-    if lookup(data, ("event",)) != "endpoint.url_validation" or not isinstance(token, str):
-        return None
-    # The answer is made with the deliveries' key. With no colon, a token is never their text.
-    if not _ZOOM_TOKEN.fullmatch(token):
-        raise Refused("bad_handshake", "malformed plainToken")
-    return json_reply({"plainToken": token, "encryptedToken": key.sign([token.encode()]).hex()})
+_REPOSITORY = {"repository": {"id": 1, "name": "shop", "full_name": "acme/shop"}}
+_PUSH = {"ref": "refs/heads/main", "after": "0123456789abcdef0123456789abcdef01234567"}
+
+GITEA = Sender(
+    "gitea",
+    GiteaSignature("X-Gitea-Signature"),
+    Header("X-Gitea-Delivery"),
+    Joined(Header("X-Gitea-Event"), Body("action")),
+    other_prefix=("x-gitea-", "x-forgejo-"),
+    max_body=25 * MIB,
+    time_limit=5,
+    sample=_PUSH | _REPOSITORY,
+)
+GITLAB = Sender(
+    "gitlab",
+    Signature("X-Gitlab-Token", encoding="text", signed="", algorithm=TOKEN, secrets="(?!whsec_)"),
+    # The last is new on each attempt, but it is all that versions before 17.4 give.
+    First(Header("webhook-id"), Header("Idempotency-Key"), Header("X-Gitlab-Webhook-UUID")),
+    First(Body("object_kind"), Body("event_name"), Header("X-Gitlab-Event")),
+    other_schemes=(replace(V1, secrets="whsec_"),),
+    max_body=25 * MIB,
+    remember=8 * DAY,  # its log, from which a request can be resent, goes back 7
+    sample=_PUSH | {"project": {"id": 1, "path_with_namespace": "acme/shop"}},
+)
+HUBSPOT = Sender(
+    "hubspot",
+    HubSpotSignature(
+        "X-HubSpot-Signature-v3",
+        encoding="base64",
+        signed="{method}{url}{body}{timestamp}",
+        timestamp="X-HubSpot-Request-Timestamp",
+        timestamp_format="milliseconds",
+    ),
+    HubSpotId("eventId", without="attemptNumber"),
+    First(Body("subscriptionType"), Body("eventType")),
+    batch=Batch(),
+    time_limit=5,
+    sample={"portalId": 1, "objectId": 1, "attemptNumber": 0},
+)
+JIRA = Sender(
+    "jira",
+    Signature("X-Hub-Signature", "sha256="),
+    # The identifier is unique only within a site. Not every body names its site.
+    Joined(
+        Header("X-Atlassian-Webhook-Identifier"),
+        First(JiraSite(), Body("timestamp")),
+        by="@",
+    ),
+    Body("webhookEvent"),
+    max_body=25 * MIB,
+    sample={"issue": {"id": "10001", "key": "SHOP-1"}},
+)
+TELEGRAM = Sender(
+    "telegram",
+    Signature("X-Telegram-Bot-Api-Secret-Token", encoding="text", signed="", algorithm=TOKEN),
+    Body("update_id", numeric=True),
+    TelegramType(),
+    time_limit=60,
+    sample={"message_id": 1, "chat": {"id": 1, "type": "private"}, "text": "Hello"},
+)
+TWITCH = Sender(
+    "twitch",
+    Signature(
+        "Twitch-Eventsub-Message-Signature",
+        "sha256=",
+        signed="{id}{timestamp}{body}",
+        id_header="Twitch-Eventsub-Message-Id",
+        timestamp="Twitch-Eventsub-Message-Timestamp",
+        timestamp_format="rfc3339",
+    ),
+    Header("Twitch-Eventsub-Message-Id"),
+    TwitchType(),
+    time_limit=3,
+    tolerance=600,
+    retry_window=DAY,
+    handshake=answer_twitch,
+    reads=("challenge", "event"),
+    sample={"event": {"broadcaster_user_id": "1"}},
+)

@@ -1,6 +1,5 @@
 """Standard Webhooks (https://www.standardwebhooks.com), and its plainer cousin `timestamped`."""
 
-import secrets
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from hookgate.senders.keys import (
     Parts,
     digest_of,
     from_base64,
+    hmac_with,
     to_base64,
 )
 from hookgate.senders.messages import Reply, Request
@@ -48,15 +48,6 @@ class _EventType(Field):
             self.in_body.put(headers, data, value)
 
 
-def _make_secret() -> tuple[str, str]:
-    secret = "whsec_" + to_base64(secrets.token_bytes(32))
-    return secret, secret
-
-
-def _load_shared(secret: str) -> Key:
-    return HmacKey(from_base64(secret.removeprefix("whsec_")))
-
-
 def _load_pair(secret: str) -> Key:
     return Ed25519Key(from_base64(secret[5:]), private=secret.startswith("whsk_"))
 
@@ -69,11 +60,11 @@ V1 = Signature(
     signed="{id}.{timestamp}.{body}",
     id_header="webhook-id",
     timestamp="webhook-timestamp",
-    algorithm=Algorithm(_load_shared, "whsec_ and then base64", 32, _make_secret),
-    secrets=r"whsec_|([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?$",
+    algorithm=hmac_with("sha256", "whsec"),
+    secrets=r"(v1,)?whsec_|([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}={0,2})?$",
 )
 # Without its prefix a secret is base64 to the reference library, and plain text to OpenAI's.
-_V1_TEXT = replace(V1, algorithm=HMAC_SHA256, secrets="(?!whsec_|wh[ps]k_)")
+_V1_TEXT = replace(V1, algorithm=HMAC_SHA256, secrets="(?!(v1,)?whsec_|wh[ps]k_)")
 _V1A = replace(
     V1,
     prefix="v1a,",

@@ -10,13 +10,12 @@ from hookgate.errors import Refused
 from hookgate.senders.batches import Batch
 from hookgate.senders.bodies import lookup
 from hookgate.senders.fields import Body, Field, First, Header, Headers
-from hookgate.senders.forms import FORM_START, is_form, unescaped
+from hookgate.senders.forms import FORM_START, is_form, run_together
 from hookgate.senders.keys import HMAC_SHA256, Key, Parts, hash_of, hmac_with
 from hookgate.senders.messages import Reply, Request
 from hookgate.senders.schemes import Signature, wire_bytes
 from hookgate.senders.sender import MIB, Sender, as_form
 
-_MAX_FIELDS = 5000  # the form is parsed before it is trusted
 _STREAM_PREFIX = "com.twilio."
 _STREAM_ID, _STREAM_TYPE = Body("id"), Body("type")
 _MESSAGE_STATUS = First(*(Body(name, prefix="message.") for name in ("MessageStatus", "SmsStatus")))
@@ -35,11 +34,7 @@ class _UrlAndFields(Signature):
             return (wire_bytes(url),)
         if body and not is_form(request.headers):
             raise Refused("bad_signature", "a body that is not a form needs bodySHA256")
-        if body.count(b"&") >= _MAX_FIELDS:
-            raise Refused("bad_signature", f"the form has more than {_MAX_FIELDS} fields")
-        pairs = (field.partition(b"=")[::2] for field in body.split(b"&"))
-        fields = {tuple(unescaped(text) or text for text in pair) for pair in pairs}
-        return (wire_bytes(url), b"".join(name + value for name, value in sorted(fields)))
+        return (wire_bytes(url), run_together(body))
 
     def seal(self, request: Request, key: Key, now: float, url: str) -> None:
         if not is_form(request.headers):

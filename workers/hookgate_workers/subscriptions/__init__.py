@@ -1,0 +1,1 @@
+"""Confirming subscriptions whose senders ask for a call back, which the ingress never makes."""
