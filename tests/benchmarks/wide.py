@@ -1,11 +1,14 @@
 """hookgate alone, on many kinds of input. Each group yields (case, figures)."""
 
+import gzip
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from hookgate import publish
-from hookgate.senders import SENDERS
+from hookgate.config.sources import sender_of
+from hookgate.senders import SENDERS, Receiver, sign
 from tests.benchmarks import posts, report
 from tests.benchmarks.load import BenchmarkFailed, Load, send
 from tests.benchmarks.measure import (
@@ -25,6 +28,8 @@ from tests.benchmarks.nginx import destination_table, start_nginx
 from tests.benchmarks.posts import pushes
 from tests.benchmarks.stacks import Hookgate, source_table
 from tests.harness import wait_for
+from tests.mocks.server import MockApi, Reply
+from tests.senders import certificates as pki
 
 COLUMNS = {
     "rate": "A second",
@@ -35,9 +40,30 @@ COLUMNS = {
     "memory": "Process MB",
     "bytes": "Redis bytes each",
 }
-SOURCE_OPTIONS = {
-    "hmac": 'header = "X-Signature"\nid = "body:id"',
-    "meta": 'verify_token_env = "KEY"',
+BY_ID = 'id = "body:id"'  # each event is looked for afterwards, so its ID must not be random
+# One sender for each mechanism: its name, and further keys of its source.
+MECHANISMS = {
+    "HMAC": ("github", ""),
+    "HMAC with a timestamp": ("stripe", ""),
+    "Standard Webhooks": ("standard", ""),
+    "HMAC of a URL and a form": ("twilio", ""),
+    "HMAC of each item's fields": ("adyen", ""),
+    "HMAC of a form's field, with XML": ("braintree", BY_ID),
+    "HMAC of gzip": ("nylas", ""),
+    "A plain hash": ("cloudinary", BY_ID),
+    "A batch with IDs in Python": ("meta", 'verify_token_env = "TOKEN"'),
+    "A token in a header": ("revenuecat", ""),
+    "A token in the query": ("event_grid", ""),
+    "A token in the body": ("figma", BY_ID),
+    "Basic": ("chargebee", ""),
+    "Ed25519": ("discord", ""),
+    "ECDSA": ("sendgrid", ""),
+    "RFC 9421": ("accessowl", ""),
+    "JWT, HS256": ("qstash", ""),
+    "JWT, RS256, a fetched key": ("pubsub", 'jwks_url = "{host}"'),
+    "RSA, a fetched key": ("paypal", 'key_url = "{host}/{{key_id}}"'),
+    "RSA of fields, a fetched key": ("sns", 'key_url = "{host}/{{key_id}}"'),
+    "JWS with a chain of certificates": ("app_store", 'root_sha256 = "{root}"'),
 }
 QUICK_RETRY = "[retry]\nfirst_delay = 0.01\n"
 FAILS_ONCE = "if event.attempt == 1: raise OSError('not yet')"
@@ -95,27 +121,48 @@ def mixed():
     yield "Worker, the same", handle(requests, handler(body="event.json"))
 
 
-def from_sender(name, count, data=None):
-    with Hookgate.fresh() as stack:
-        verifying, signing = SENDERS[name].make_secret()
-        stack.project.set_env(KEY=verifying)
-        more = SOURCE_OPTIONS.get(name, "")
-        stack.configure(more, source_table(name, name, "KEY"), 'public_url = "https://example.com"')
-        warm_up, *requests = posts.from_sender(stack.project.config, name, signing, count + 1, data)
+def from_sender(name, more, count, data=None):
+    """A key that is fetched comes from a mock, once, before the clock starts."""
+    verifying, signing = SENDERS[name].make_secret()
+    with Hookgate.fresh() as stack, MockApi() as host:
+        host.intercept = lambda call: Reply(200, verifying.encode())
+        stack.project.set_env(KEY=verifying, TOKEN="a-verify-token")
+        table = f'[sources.{name}]\nsender = "{name}"\n'
+        table += "" if SENDERS[name].scheme.key_source else 'secret_env = "KEY"\n'
+        table += "".join(f'account = "{one}"\n' for one in SENDERS[name].scheme.accounts)
+        more = more.format(host=host.url, root=pki.fingerprint(pki.apple_root(0)))
+        stack.configure(more, table, 'public_url = "https://example.com"')
+        warm_up, *requests = signed_posts(stack.project.config, name, signing, count + 1, data)
         server = start_ingress(stack)
         stack.deliver(Load([warm_up]))
         return accept(stack, server, Load(requests))
 
 
+def signed_posts(config, name, secret, count, data):
+    """Many IDs are hashes, so a receiver of our own works them out."""
+    sender, url, chain = sender_of(config, name), config.source_url(name), pki.apple_chain()
+    receiver = Receiver(sender, [secret], url=url, verify_token="a-verify-token")
+    for id in map(str, range(10**9, 10**9 + count)):
+        request = sign(sender, secret, "message", data, id=id, url=url)
+        deliveries, _ = receiver.receive(request, time.time())
+        if name == "nylas":
+            request.body = gzip.compress(request.body)
+            request.headers.pop(sender.scheme.header.lower())
+            sender.scheme.seal(request, sender.keys_for(secret)[0][1], 0, "")
+        elif name == "app_store":
+            claims = json.loads(deliveries[0].body) | {"signedPayload": None}
+            request.body = json.dumps({"signedPayload": pki.apple_token(claims, chain)}).encode()
+        yield posts.Post.of(name, [delivery.id for delivery in deliveries], request)
+
+
 def senders():
-    """HMAC, Ed25519 (discord), ECDSA (sendgrid) and signed URLs (twilio, square, hubspot)."""
-    for name in SENDERS:
-        yield f"Ingress, {name}'s small sample", from_sender(name, scaled(3000))
+    for mechanism, (name, more) in MECHANISMS.items():
+        yield f"Ingress, {mechanism} ({name})", from_sender(name, more, scaled(3000))
 
 
 def batch():
     items = [dict(SENDERS["sendgrid"].sample)] * 5000
-    yield "Ingress, a SendGrid batch of 5,000", from_sender("sendgrid", scaled(4), items)
+    yield "Ingress, a SendGrid batch of 5,000", from_sender("sendgrid", "", scaled(4), items)
 
 
 def connections():

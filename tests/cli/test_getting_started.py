@@ -12,6 +12,7 @@ import psutil
 import pytest
 from dotenv import dotenv_values
 
+from hookgate.senders import SENDERS
 from tests.harness import BIN, ROOT, free_port, is_listening, request, wait_for
 
 UNSET = dict.fromkeys(("REDIS_URL", "SECRET", "HOOKGATE_CONFIG"))
@@ -70,6 +71,36 @@ def test_dev_with_no_redis_server_prints_the_command_that_installs_one(empty):
     empty.run("init")
     failed = empty.run("dev", "--port", empty.port, env={"PATH": str(BIN)}, check=False)
     assert "Install it: conda install -c conda-forge redis-server" in failed.stderr
+
+
+def test_init_starts_from_any_sender_and_each_can_be_tried(empty):
+    empty.run("init", "paypal")
+    assert "github" not in (empty.directory / "hookgate.toml").read_text()
+    assert "Added to hookgate.toml: sources.accessowl" in empty.run("init", *SENDERS).stdout
+    checked = empty.run("check").stdout
+    assert "handlers.on_paypal" in checked and "paypal; this source's secret is a key" in checked
+    empty.serve()
+    # One process for all of them, which reads the new .env as the command does.
+    (empty.directory / "all.py").write_text(
+        "from hookgate.cli.send import load_config, post\n"
+        "config = load_config()\n"
+        f"for name in config.sources: print(post(config, name, 'a', url='http://127.0.0.1:{empty.port}'))"
+    )
+    assert len(empty.run("all.py", program="python").stdout.splitlines()) == len(SENDERS)
+    assert empty.run("send", "paypal", "a", env={"PORT": str(empty.port)}).stdout.startswith("200")
+    path = empty.directory / "hookgate.toml"
+    path.write_text(path.read_text().replace('secret_env = "PAYPAL_TEST_KEY"', ""))
+    assert (
+        "only the sender has its private key"
+        in empty.run("send", "paypal", "a", check=False).stderr
+    )
+
+
+def test_senders_lists_and_describes(project):
+    assert re.search(r"^paypal +package +PayPal$", project.run("senders", "pay").stdout, re.M)
+    described = project.run("senders", "App Store").stdout
+    assert all(fact in described for fact in ("bundle ID", "157 h", "the vendor's package"))
+    assert 'header = "Stripe-Signature"' in project.run("senders", "stripe", "--toml").stdout
 
 
 def test_init_overwrites_nothing_in_an_existing_project(empty):
@@ -225,6 +256,10 @@ def test_send_takes_data_from_an_argument_a_file_or_standard_input(project):
         project.run("send", "shop", "order", "--id", id, *data, *url, input="not json")
     bodies = [project.store.history.payload(project.event("shop", id).job).body for id in range(3)]
     assert bodies == [b'{"n":1}', b'{"n":2}', b"not json"]
+    project.run("send", "shop", "a", "-H", "X-Team: caf\u00e9", "--header", "X-Webhook-Id:9", *url)
+    assert (
+        project.store.history.payload(project.event("shop", 9).job).headers["x-team"] == "caf\u00e9"
+    )
     assert "401" in project.run("send", "shop", "a", *url, env={"SECRET": "x"}, check=False).stderr
 
 
@@ -239,6 +274,9 @@ def test_send_takes_data_from_an_argument_a_file_or_standard_input(project):
         (("send", "github", "push", "--data", "event.json"), {}, "write @FILE"),
         (("send", "github", "push", "--data", "@none"), {}, "cannot read none"),
         (("send", "github", "push", "--url", "nowhere"), {}, "check --url"),
+        (("send", "github", "push", "--header", "X-Team"), {}, "--header must be like"),
+        (("init", "paypall"), {}, "did you mean 'paypal'"),
+        (("senders", "githb"), {}, "did you mean 'github'"),
         (("secret", "githb"), {}, "did you mean 'github'"),
     ],
 )

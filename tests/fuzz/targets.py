@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from fractions import Fraction
+from functools import cache
 from urllib.parse import parse_qsl
 
 from hookgate.config.durations import parse_duration
@@ -11,14 +12,16 @@ from hookgate.errors import BodyError, HookgateError, Refused
 from hookgate.handling.patterns import matcher
 from hookgate.operating.reading import format_body
 from hookgate.operating.words import parse_moment
-from hookgate.senders import Request, SenderOptions, sender_for
+from hookgate.senders import SENDERS, Request, SenderOptions, keys_in, sender_for
 from hookgate.senders.bodies import Reader, elements, members
 from hookgate.senders.credentials import public_query
 from hookgate.senders.forms import FORM, parse_form
 from hookgate.senders.payloads import parse_body
+from tests.senders import certificates as pki
+from tests.senders.sources import Source
 from tests.senders.wire import NOW, PROOFS, WIRES, attempt, only, signed, source
 
-NAMES = sorted(WIRES)
+NAMES, EVERY = sorted(WIRES), list(SENDERS)
 SOURCES = {name: source(name) for name in NAMES}
 # These sign something other than the bytes of the body.
 BODY_SIGNERS = [name for name in NAMES if name not in ("mailgun", "twilio")]
@@ -76,6 +79,34 @@ def deliveries(data):
         assert 0 < len(delivery.id.encode().decode()) <= 255
         assert 0 < len(delivery.type.encode().decode()) <= 255
         assert parsed(body) is None or parsed(delivery.body) is not None
+
+
+_any_source = cache(Source)
+
+
+def any_sender(data):
+    """Whatever is done to a delivery of any sender, it is taken or refused, and nothing else."""
+    it = _any_source(EVERY[int.from_bytes(data[:2]) % len(EVERY)])
+    request = it.signed()
+    part, change = pick(["body", "query", *sorted(request.headers)], data[2:])
+    # `$` stands for the first half of the right value, and `^` for the second.
+    good = request.body if part == "body" else request.headers.get(part, request.query).encode()
+    half = len(good) // 2
+    value = b"".join({36: good[:half], 94: good[half:]}.get(c, bytes([c])) for c in change[:99])
+    if part in request.headers:
+        request.headers[part] = value.decode("latin-1")
+    else:
+        setattr(request, part, value if part == "body" else value.decode("latin-1"))
+    try:
+        it.receive(request)
+    except Refused as refusal:
+        assert 400 <= refusal.status < 500
+
+
+def published_keys(document):
+    """What a key's host sends gives public keys, or a ValueError."""
+    with suppress(ValueError):
+        assert all(hasattr(key.public, "public_bytes") for key in keys_in(document))
 
 
 def batches(body):
@@ -169,6 +200,11 @@ SEEDS = {
         *(bytes([NAMES.index("mailgun")]) + body for body in [*_BODIES, b"\0" + _BLOCK]),
     ],
     deliveries: [*map(_wire, BODY_SIGNERS), bytes([BODY_SIGNERS.index("meta")]) + _WHATSAPP],
+    any_sender: [n.to_bytes(2) + bytes([p]) + b"$^" for n in range(len(EVERY)) for p in range(5)],
+    published_keys: [
+        json.dumps({"keys": [pki.jwk(pki.ec_key(), "1", expired_at=1)]}).encode(),
+        pki.certificate(pki.ec_key()).public_bytes(pki.PEM),
+    ],
     batches: [b'[1.0, "\\ud83d", {"a": [NaN]}]', b'\xef\xbb\xbf{"a": {"b": 1}, "c" : []}'],
     bodies: _BODIES,
     fields: [b'body:a.0.b\n{"a": [{"b": 1}]}', b"header:X-Id\n", b'body:0\n["a"]'],

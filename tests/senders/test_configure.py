@@ -1,9 +1,7 @@
 """Options, described senders, and senders written in Python."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +9,28 @@ from hookgate.errors import ConfigError
 from hookgate.senders import SENDERS, Request, SenderOptions, sender_for, sign
 from tests.senders.wire import NOW, SECRET, URL, attempt, b64, mac, only, receiver, refusal, signed
 
-DOCS = (Path(__file__).parents[2] / "docs" / "senders.md").read_text()
+# As the manual of 0.1.0 had it.
+ACME = """
+from hookgate.senders import Body, Header, Sender, Signature, hmac_with, text_reply
+
+def answer_hello(data, key):
+    if isinstance(data, dict) and isinstance(data.get("hello"), str):
+        return text_reply(data["hello"])
+
+ACME = Sender(
+    "acme",
+    Signature(
+        "Acme-Signature",
+        algorithm=hmac_with("sha512"),
+        signed="{timestamp}:{body}",
+        timestamp="Acme-Timestamp",
+    ),
+    id=Header("Acme-Delivery"),
+    type=Body("event.name"),
+    handshake=answer_hello,
+    reads=("hello",),
+)
+"""
 HMAC = {"sender": "hmac", "header": "X-Sig"}
 TIMED = HMAC | {"signed": "{timestamp}.{body}"}
 
@@ -149,8 +168,8 @@ def test_a_described_sender_s_secret_may_be_encoded(encoding, secret):
     assert described.sender.keys_for(fresh)
 
 
-def test_the_manual_s_python_sender_works(tmp_path, monkeypatch):
-    (tmp_path / "acme_sender.py").write_text(re.search(r"```python\n(.*?)```", DOCS, re.S)[1])
+def test_a_python_sender_written_for_the_first_release_works(tmp_path, monkeypatch):
+    (tmp_path / "acme_sender.py").write_text(ACME)
     monkeypatch.syspath_prepend(tmp_path)
     acme = receiver("acme_sender:ACME")
     delivery = only(acme, sign(acme.sender, SECRET, "order.paid", id="7", now=NOW))

@@ -30,7 +30,7 @@ def on_{name}(event: Event) -> None:
 
 def table_for(name: str, has_public_url: bool) -> str:
     sender, own, facts, prefix = SENDERS[name], about(name), facts_of(name), name.upper()
-    lines = [f"[sources.{name}] # served at /hooks/{name}; see `hookgate senders {name}`"]
+    lines = [f"[sources.{name}] # see `hookgate senders {name}`"]
     lines.append(f'sender = "{name}"')
     if sender.scheme.key_source and not sender.needs_secret:
         lines.append("# A key of your own, so that `hookgate send` can sign. Remove this line to")
@@ -46,6 +46,8 @@ def table_for(name: str, has_public_url: bool) -> str:
     if sender.signs_url and not has_public_url:
         lines.append(f'url = "https://example.com/hooks/{name}" # The address that you give it')
     if facts.type.startswith("Not known"):
-        lines.append('# type = "body:a.b" # Where its type is, is not known: set this once you see')
+        lines.append(
+            '# type = "body:a.b" # Not known for this sender: set it once you see a delivery'
+        )
     lines += [f'# mode = "{mode}"' for mode in facts.modes]
     return "\n" + "\n".join(lines) + "\n"

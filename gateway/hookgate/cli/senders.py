@@ -48,7 +48,7 @@ def _describe(facts: "Facts", checked: str) -> None:
     lines = {
         "Secret": facts.secret,
         "Also needs": "; ".join(facts.needs),
-        "Not signed": facts.unsigned or "Nothing that is used",
+        "Not signed": facts.unsigned or "Nothing: the signature covers the event and its time",
         "ID": facts.id,
         "Type": facts.type,
         "Retries": facts.retries,

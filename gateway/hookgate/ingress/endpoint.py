@@ -37,7 +37,11 @@ class Endpoint:
         if method in self.sender.methods:
             return True
         # A signed GET may hold an event, which the 200 for a probe would lose.
-        may_be_event = method == "GET" and self.sender.scheme.header.lower() in headers
+        places = (place.lower() for scheme in self.sender.schemes for place in scheme.places)
+        may_be_event = method == "GET" and any(
+            place.startswith("query:") or place.removeprefix("header:") in headers
+            for place in places
+        )
         return method in self.sender.probes and not may_be_event
 
     def verify(self, request: Request, receiver: Receiver, tenant: str = "") -> Verified:

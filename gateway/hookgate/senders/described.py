@@ -14,6 +14,7 @@ from hookgate.senders.messages import Request
 from hookgate.senders.schemes import Claim, Signature, format_time, parse_time, wire_bytes
 from hookgate.senders.templates import Template, View, label, query_values, reader_for, write
 
+_MAX_ITEMS = 64  # a field of the body could hold millions
 OWN_NAMES = ("timestamp", "id", "account", "secret", "item:")
 """What `signed` may hold beside the parts of a request."""
 
@@ -77,7 +78,9 @@ class Described(Signature):
             raise Refused("missing_header", f"missing {' or '.join(map(label, self.at[:2]))}")
         if not self.separators:
             return values
-        return [item.strip() for value in values for item in self._separator.split(value)]
+        return [
+            item.strip() for value in values for item in self._separator.split(value, _MAX_ITEMS)
+        ]
 
     def _with_our_prefix(self, place: str, value: str) -> str:
         """The name of an authentication scheme, such as Bearer, may come in any case."""

@@ -118,13 +118,13 @@ def _type(recipe: Recipe) -> str:
 def _limits(sender: Sender, recipe: Recipe) -> str:
     size = sender.max_body
     is_assumed = recipe.time_limit is None and sender.time_limit == Sender.time_limit
+    is_timed = sender.sent_at or any(scheme.is_timed for scheme in sender.schemes)
+    age = "`exp` +" if recipe.sender == "jwt" and not recipe.timestamp else "age"
     limits = [
         "batches" if sender.batch else "",
         f"{size // MIB} MiB" if size >= MIB else f"{size // 1024} KiB",
         f"waits {'~' * is_assumed}{sender.time_limit:g} s",
-        f"age {_span(sender.retry_window or sender.tolerance)}"
-        if sender.sent_at or any(scheme.is_timed for scheme in sender.schemes)
-        else "",
+        f"{age} {_span(sender.retry_window or sender.tolerance)}" if is_timed else "",
         f"IDs {int(sender.remember // DAY)} days",
     ]
     return ", ".join(filter(None, limits))

@@ -117,7 +117,8 @@ def digest_of(parts: Parts) -> bytes:
 
 def hash_of(*parts: bytes) -> str:
     """32 hex digits that stand for these bytes."""
-    return digest_of(parts)[:16].hex()
+    digest = hashlib.sha256(parts[0]).digest() if len(parts) == 1 else digest_of(parts)
+    return digest[:16].hex()
 
 
 def _from_text(secret: str) -> bytes:

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from hookgate.errors import ConfigError
@@ -84,6 +84,7 @@ def kind_of(key: Any) -> str:
     return "ecdsa" if isinstance(key, ec.EllipticCurvePublicKey) else ""
 
 
+@lru_cache(32)  # a private RSA key takes 50 ms to check, and each signing would load it
 def parse_key(text: str) -> Any:
     """A public or private key, or a certificate: PEM, the base64 of its DER, or a JWK."""
     from cryptography.exceptions import UnsupportedAlgorithm

@@ -42,6 +42,8 @@ class Receiver:
         self._verify_token = verify_token or ""
         self._tenant = tenant
         self._finders: Finders = []
+        self.caveat = ""
+        """Why the sender's real deliveries may be refused."""
         self._url = PublicUrl(sender.name, url) if sender.signs_url else None
         if secrets is not None:
             self._use(secrets)
@@ -103,7 +105,7 @@ class Receiver:
         if sender.needs_account and not sender.scheme.accounts:
             raise ConfigError(f"{sender.name} needs account: see `hookgate senders {sender.name}`")
         self._secrets = (*secrets, self._verify_token) if self._verify_token else tuple(secrets)
-        self._keys = verifier.keys
+        self._keys, self.caveat = verifier.keys, verifier.caveat
         self._verify = verifier.verify_items if sender.scheme.per_item else verifier.verify
         id_headers = sender.id.header_names
         self._id_is_unsigned = bool(id_headers) and any(

@@ -166,7 +166,9 @@ class Signature(Scheme):
         if self.id_header:
             values["{id}"] = required_header(request, self.id_header)
         return [
-            request.body if piece == "{body}" else wire_bytes(values.get(piece, piece))
+            request.body
+            if piece == "{body}"
+            else values.get(piece, piece).encode("latin-1", "replace")
             for piece in self._pieces
         ]
 

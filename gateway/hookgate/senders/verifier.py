@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Of several schemes' refusals, the most telling is given. A sender's own reason beats these.
 _LESS_TELLING = {"missing_header": -3, "malformed_header": -2, "bad_signature": -1}
+_OWN_KEY = "this source's secret is a key, so the sender's own are not fetched"
 
 Proof = tuple[Scheme, Key, Parts, bytes, float | None]
 """What fitted, the signed bytes, their digest if one was made, and the time that was signed."""
@@ -53,9 +54,9 @@ class Verifier:
             self._checks.append((_Anyone(signed=""), [TokenKey("")], None))
         self.schemes = [scheme for scheme, _, _ in self._checks]
         self._advice = "check the secret and public_url" if url else "check the secret"
+        self.caveat = _OWN_KEY if sender.scheme.key_source and loaded else ""
         if sender.scheme.key_source:
-            own_key = "this source's secret is a key, so the sender's own are not fetched"
-            self._advice = own_key if loaded else "check the source's account and mode"
+            self._advice = self.caveat or "check the source's account and mode"
 
     def verify(self, request: Request, urls: Sequence[str], now: float) -> Proof:
         refusals = []

@@ -1,0 +1,438 @@
+"""Each sender that is graded `package`: the vendor's own code judges what we sign and accept.
+
+A package is imported only by its own test, since some take seconds.
+"""
+
+import asyncio
+import base64
+import json
+import runpy
+import socket
+import subprocess
+import time
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+from urllib.parse import parse_qsl, urlencode
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import load_der_public_key
+
+from hookgate.errors import Refused
+from hookgate.senders import SENDERS, Receiver, Request, sender_for
+from hookgate.senders.configure import example_of
+from hookgate.senders.describing import about
+from tests.harness import program
+from tests.senders import certificates as pki
+from tests.senders.sources import TOKEN, Source, changed
+from tests.senders.test_oracles import VERIFIERS as FIRST
+from tests.senders.wire import FORM, URL, b64
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # the vendors' own
+NOTE = {"note": "caf\u00e9 + \U0001f600 / \u2028"}
+
+
+@pytest.fixture(autouse=True)
+def no_calls(monkeypatch):
+    def refuse(*_, **__):
+        raise AssertionError("no package may call its vendor")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+
+
+def of(path):
+    module, _, name = path.partition(":")
+    return getattr(import_module(module), name)
+
+
+def alone(path):
+    """From one file of a package whose whole import takes many seconds."""
+    module, _, name = path.partition(":")
+    package, *rest = module.split(".")
+    file = Path(find_spec(package).origin).parent.joinpath(*rest).with_suffix(".py")
+    return runpy.run_path(str(file))[name]
+
+
+def silent(check):
+    """For one that says yes by not raising."""
+    return lambda *given: check(*given) or True
+
+
+def client(path, **keys):
+    return of(path)(**keys or {"api_key": "key"})
+
+
+def cloudinary(secret, body, h):
+    of("cloudinary:config")(api_secret=secret)
+    stamp, signature = h["x-cld-timestamp"], h["x-cld-signature"]
+    return of("cloudinary.utils:verify_notification_signature")(body, stamp, signature)
+
+
+def dropbox_sign(secret, body, h):
+    callback = of("dropbox_sign:EventCallbackRequest").init(
+        json.loads(dict(parse_qsl(body))["json"])
+    )
+    return of("dropbox_sign:EventCallbackHelper").is_valid(secret, callback)
+
+
+def paypal(secret, body, h):
+    """Only its signature step, and with the one function that pyOpenSSL no longer has."""
+
+    def verify(key, signature, text, _):
+        key.verify(signature, text, PKCS1v15(), SHA256())
+
+    id, stamp, signature = (h[f"paypal-transmission-{name}"] for name in ("id", "time", "sig"))
+    with patch("OpenSSL.crypto.verify", verify, create=True):
+        check = of("paypalrestsdk:WebhookEvent")._verify_signature
+        return check(id, stamp, "YOUR-WEBHOOK-ID", body, public_of(secret), signature, "sha256")
+
+
+def public_of(secret):
+    return load_der_public_key(base64.b64decode(secret))
+
+
+def pem_of(secret):
+    return f"-----BEGIN PUBLIC KEY-----\n{secret}\n-----END PUBLIC KEY-----"
+
+
+def pubsub(secret, body, h):
+    certificates = SimpleNamespace(status=200, data=json.dumps({"local": pem_of(secret)}).encode())
+    verify = of("google.oauth2.id_token:verify_oauth2_token")
+    claims = verify(h["authorization"][7:], lambda *_, **__: certificates, URL)
+    return claims["email_verified"] and claims["email"].startswith("push@")
+
+
+def bot_framework(secret, body, h):
+    auth = import_module("botframework.connector.auth")
+
+    async def get(key_id):
+        return SimpleNamespace(public_key=public_of(secret), endorsements=["msteams"])
+
+    url = auth.AuthenticationConstants.TO_BOT_FROM_CHANNEL_OPENID_METADATA_URL
+    auth.JwtTokenExtractor.metadataCache[url] = SimpleNamespace(get=get)
+    activity, app = json.loads(body), auth.SimpleCredentialProvider("YOUR-APP-ID", "")
+    check = auth.ChannelValidation.authenticate_channel_token_with_service_url
+    return asyncio.run(
+        check(h["authorization"], app, activity["serviceUrl"], activity["channelId"])
+    )
+
+
+def accessowl(secret, body, h):
+    """RFC 9421, by a third party's library."""
+    library = import_module("http_message_signatures")
+    keys = SimpleNamespace(
+        resolve_public_key=lambda _: Ed25519PublicKey.from_public_bytes(bytes.fromhex(secret))
+    )
+    verifier = library.HTTPMessageVerifier(
+        signature_algorithm=library.algorithms.ED25519, key_resolver=keys
+    )
+    return verifier.verify(of("requests:Request")("POST", URL, h, data=body.encode()).prepare())
+
+
+def resend(secret, body, h):
+    headers = {name: h[f"webhook-{name}"] for name in ("id", "timestamp", "signature")}
+    of("resend:Webhooks").verify({"payload": body, "headers": headers, "webhook_secret": secret})
+
+
+def replicate(secret, body, h):
+    key = of("replicate.webhook:WebhookSigningSecret")(key=secret)
+    of("replicate.webhook:Webhooks").validate(headers=h, body=body, secret=key, tolerance=300)
+
+
+def viber(secret, body, h):
+    bot = of("viberbot.api.bot_configuration:BotConfiguration")(secret, "bot", "")
+    return of("viberbot:Api")(bot).verify_signature(body.encode(), h["x-viber-content-signature"])
+
+
+def onfido(secret, body, h):
+    module = import_module("onfido.webhook_event_verifier")
+    event = module.WebhookEventVerifier(secret).read_payload(body, h["x-sha2-signature"])
+    return event.payload.action == "check.completed"
+
+
+# Each takes the secret, the body as text, and the headers.
+PYTHON = {
+    "accessowl": accessowl,
+    "adyen": lambda s, b, h: of("Adyen.util:is_valid_hmac_notification")(json.loads(b), s),
+    "adyen_platforms": lambda s, b, h: of("Adyen.util:is_valid_hmac_payload")(
+        h["hmacsignature"], s, b.encode()
+    ),
+    "anthropic": lambda s, b, h: client("anthropic:Anthropic").beta.webhooks.unwrap(
+        b, headers=h, key=s
+    ),
+    "bot_framework": bot_framework,
+    "box": lambda s, b, h: of("box_sdk_gen:WebhooksManager").validate_message(
+        b, h | {"box-signature-version": "1", "box-signature-algorithm": "HmacSHA256"}, s
+    ),
+    "castle": silent(
+        lambda s, b, h: of("castle.webhooks.verify:WebhooksVerify").call(
+            SimpleNamespace(
+                data=b.encode(), headers={"X-Castle-Signature": h["x-castle-signature"]}
+            ),
+            SimpleNamespace(api_secret=s),
+        )
+    ),
+    "cloudinary": cloudinary,
+    "coinbase_commerce": lambda s, b, h: of(
+        "coinbase_commerce.webhook:WebhookSignature"
+    ).verify_sig_header(b, h["x-cc-webhook-signature"], s),
+    "dodo_payments": lambda s, b, h: client(
+        "dodopayments:DodoPayments", bearer_token="a"
+    ).webhooks.unwrap(b, headers=h, key=s),
+    "dropbox_sign": dropbox_sign,
+    "easypost": lambda s, b, h: of("easypost.util:validate_webhook")(
+        b.encode(), {"X-Hmac-Signature": h["x-hmac-signature"]}, s
+    ),
+    "elevenlabs": lambda s, b, h: client("elevenlabs.client:ElevenLabs").webhooks.construct_event(
+        b, h["elevenlabs-signature"], s
+    ),
+    "finch": silent(
+        lambda s, b, h: client("finch:Finch", access_token="a").webhooks.verify_signature(
+            b, h, secret=s
+        )
+    ),
+    "gocardless": lambda s, b, h: (
+        of("gocardless_pro.webhooks:parse")(b, s, h["webhook-signature"])[0].action == "b"
+    ),
+    "increase": lambda s, b, h: client(
+        "increase:Increase", api_key="a", webhook_secret=s
+    ).events.unwrap(b, headers=h),
+    "lithic": silent(
+        lambda s, b, h: client("lithic:Lithic").webhooks.verify_signature(b, h, secret=s)
+    ),
+    "livekit": lambda s, b, h: (
+        of("livekit.api:WebhookReceiver")(of("livekit.api:TokenVerifier")("key", s))
+        .receive(b, h["authorization"])
+        .event
+        == "a.b"
+    ),
+    "mercado_pago": silent(
+        lambda s, b, h: of("mercadopago.webhook.validator:WebhookSignatureValidator").validate(
+            h["x-signature"], h["x-request-id"], "1", s
+        )
+    ),
+    "messagebird": silent(
+        lambda s, b, h: of("messagebird:RequestValidator")(s).validate_signature(
+            h["messagebird-signature-jwt"], URL, b.encode()
+        )
+    ),
+    "modern_treasury": lambda s, b, h: client(
+        "modern_treasury:ModernTreasury", api_key="a", organization_id="b"
+    ).webhooks.validate_signature(b, h, key=s),
+    "onfido": onfido,
+    "openai": silent(
+        lambda s, b, h: client("openai:OpenAI").webhooks.verify_signature(b, h, secret=s)
+    ),
+    "orb": silent(lambda s, b, h: client("orb:Orb").webhooks.verify_signature(b, h, secret=s)),
+    "paypal": paypal,
+    "polar": silent(lambda s, b, h: of("polar.webhooks:_verify_signature")(b, h, s)),
+    "pubsub": pubsub,
+    "pusher": lambda s, b, h: of("pusher:Pusher")("1", "key", s).validate_webhook(
+        "key", h["x-pusher-signature"], b
+    ),
+    "razorpay": lambda s, b, h: of("razorpay:Client")().utility.verify_webhook_signature(
+        b, h["x-razorpay-signature"], s
+    ),
+    "replicate": silent(replicate),
+    "resend": silent(resend),
+    "retell": lambda s, b, h: alone("retell.lib.webhook_auth:verify")(
+        b, s, h["x-retell-signature"]
+    ),
+    "smartcar": lambda s, b, h: of("smartcar:verify_payload")(s, h["sc-signature"], b),
+    "svix": silent(lambda s, b, h: of("svix.webhooks:Webhook")(s).verify(b, h)),
+    "telnyx": silent(
+        lambda s, b, h: alone("telnyx.lib.webhook_verification:verify_webhook_signature")(
+            b, h, b64(bytes.fromhex(s))
+        )
+    ),
+    "viber": viber,
+    "vonage": lambda s, b, h: of("vonage_jwt:verify_signature")(h["authorization"][7:], s),
+}
+NODE = [
+    "adobe_events",
+    "cashfree",
+    "contentful",
+    "ebay",
+    "hygraph",
+    "kontent_ai",
+    "liveblocks",
+    "mux",
+    "nango",
+    "notion",
+    "qstash",
+    "sanity",
+    "sns",
+    "stream_chat",
+    "truelayer",
+    "webflow",
+    "wix",
+    "workos",
+]
+TYPES = {
+    "dropbox_sign": "callback_test",
+    "liveblocks": "storageUpdated",
+    "onfido": "check.completed",
+    "sns": "Notification",
+}
+DATA = {
+    "dropbox_sign": {"json": '{"event": {"event_metadata": {}}}'},
+    "ebay": {"notification": {"data": {}}},  # its package writes the JSON anew
+    "mercado_pago": {"data": {"id": "1"}},
+    "onfido": {"payload": {"resource_type": "check"}},
+    "sns": {"Message": json.dumps(NOTE, ensure_ascii=False) + "\nmore", "Subject": "Hi"},
+}
+KEYS = {
+    "livekit": {"issuer": "key"},  # its library wants the API key there, and we need not
+    "orb": {"timestamp_format": "rfc3339"},  # we take any, and would sign with seconds
+}
+
+
+def signed_by_us(name, url=URL, type=None, **keys):
+    it = Source(name, **KEYS.get(name, {}) | keys)
+    sample = dict(it.sender.sample)
+    data = DATA.get(name, sample if it.sender.batch else sample | NOTE)
+    request = it.signed(type or TYPES.get(name, "a.b"), data, url=url, now=time.time() - 2)
+    assert Source(name).one(request)
+    return it, request
+
+
+@pytest.mark.parametrize("name", PYTHON)
+def test_a_python_package_takes_what_we_sign_and_not_with_another_secret(name):
+    it, request = signed_by_us(name)
+    assert PYTHON[name](it.secret, request.body.decode(), request.headers)
+    try:
+        verdict = PYTHON[name](it.other_secret, request.body.decode(), request.headers)
+    except Exception:  # each has its own
+        verdict = False
+    assert not verdict
+
+
+def test_each_npm_package_takes_what_we_sign_and_not_with_another_secret():
+    def case(name, it, request, url=URL):
+        secrets, extra = [it.secret, it.other_secret], None
+        if it.sender.scheme.algorithm.adopt and name != "qstash":
+            secrets = [pki.public_pem(pki.private_of(k)) for k in (it.key, it.other_key)]
+        if name == "ebay":
+            secrets = [secret.replace("\n", "") for secret in secrets]  # as its API gives them
+            query = f"token={TOKEN}&challenge_code=abc"
+            answer = json.loads(it.receive(Request(b"", {}, "GET", query))[1].body)
+            config = {"verificationToken": TOKEN, "endpoint": f"{URL}?token={TOKEN}"}
+            extra = {"config": config, "answer": answer["challengeResponse"]}
+        given = {"body": request.body.decode(), "headers": request.headers, "url": url}
+        return {"name": name, "secrets": secrets, "extra": extra, **given}
+
+    cases = [case(name, *signed_by_us(name)) for name in NODE if name != "hygraph"]
+    # Its package reads the items in the order in which Hygraph sends them.
+    it, request = signed_by_us("hygraph")
+    stamp, environment, signature = request.headers["gcms-signature"].split(",")
+    request.headers["gcms-signature"] = f"{signature}, {environment}, {stamp}"
+    assert it.one(request)
+    cases.append(case("hygraph", it, request))
+    url = f"{URL}?to=a%40b&c=d"
+    cases.append(case("contentful", *signed_by_us("contentful", url), url))
+    sns = Source("sns")
+    notice = {"Message": "Confirm", "SubscribeURL": "https://example.com/", "Token": "t"}
+    for scheme in sns.sender.schemes:  # both signature versions
+        request = sns.signed("SubscriptionConfirmation", notice)
+        scheme.seal(request, scheme.algorithm.load(sns.key), time.time(), "")
+        assert sns.one(request)
+        cases.append(case("sns", sns, request))
+    script = Path(__file__).with_name("vendors.mjs")
+    done = subprocess.run(
+        [program("node"), script], input=json.dumps(cases), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    verdicts = json.loads(done.stdout.splitlines()[-1])
+    assert len(verdicts) == len(NODE) + 3
+    assert not (wrong := [v for v in verdicts if v[1] is not True or v[2] is True]), str(wrong)
+
+
+def test_braintree_signs_and_verifies():
+    braintree = import_module("braintree")
+    it = Source("braintree")
+    config = braintree.Configuration(braintree.Environment.Sandbox, "m", "public_key", it.secret)
+    gateway = braintree.BraintreeGateway(config)
+    for kind in (
+        "subscription_went_past_due",
+        "dispute_opened",
+        "check",
+    ):  # a dispute has a kind too
+        fields = gateway.webhook_testing.sample_notification(kind, "1")
+        fields["bt_signature"] = f"other|{'0' * 40}&{fields['bt_signature']}"
+        for payload in (fields["bt_payload"], fields["bt_payload"][:-1]):
+            body = urlencode(fields | {"bt_payload": payload}).encode()
+            assert it.one(Request(body, FORM)).type == kind
+    ours = dict(parse_qsl(it.signed("check").body.decode()))
+    assert (
+        gateway.webhook_notification.parse(ours["bt_signature"], ours["bt_payload"]).kind == "check"
+    )
+
+
+def test_smartcar_agrees_with_our_answer_to_its_challenge():
+    it, body = Source("smartcar"), b'{"eventType": "VERIFY", "data": {"challenge": "c_1"}}'
+    answer = json.loads(it.receive(Request(body, {}))[1].body)
+    assert answer == {"challenge": of("smartcar:hash_challenge")(it.secret, "c_1")}
+
+
+def test_polar_takes_either_of_the_keys_that_we_make_of_its_secret():
+    secret, it = "whsec_" + b64(bytes(range(32))), Source("polar")
+    receiver, keys = Receiver(it.sender, [secret]), it.sender.keys_for(secret)
+    assert len(keys) == 2
+    for scheme, key in keys:
+        request = Request(b'{"type": "a"}', {"webhook-id": "1"})
+        scheme.seal(request, key, time.time(), "")
+        assert PYTHON["polar"](secret, request.body.decode(), request.headers)
+        assert receiver.receive(request, time.time())[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "chain", "is_good"),
+    [
+        ({}, {}, True),
+        ({"bundleId": "com.example.theirs"}, {}, False),
+        ({"environment": "Sandbox"}, {}, False),
+        ({}, {"root": 1}, False),
+        ({}, {"by": "a stranger"}, False),
+        ({}, {"leaf": {"mark": None}}, False),
+        ({}, {"middle": {"mark": None}}, False),
+        ({}, {"middle": {"ca": False}}, False),
+        ({}, {"leaf": {"days": (-9, -2)}}, False),
+    ],
+)
+def test_apple_s_library_and_ours_agree_on_a_chain(data, chain, is_good):
+    data = {"bundleId": "com.example.your-app", "appAppleId": 1, "environment": "Production"} | data
+    payload = {"notificationType": "DID_RENEW", "notificationUUID": "1", "data": data}
+    token = pki.apple_token(
+        payload | {"signedDate": int(time.time() * 1000)}, pki.apple_chain(**chain)
+    )
+    module, root = import_module("appstoreserverlibrary.signed_data_verifier"), pki.apple_root(0)
+    production = module.Environment.PRODUCTION
+    theirs = module.SignedDataVerifier(
+        [root.public_bytes(pki.DER)], False, production, "com.example.your-app", 1
+    )
+    ours = Receiver(sender_for(example_of("app_store", root_sha256=pki.fingerprint(root))), [])
+    request = Request(json.dumps({"signedPayload": token}).encode(), {})
+    if is_good:
+        assert theirs.verify_and_decode_notification(token).notificationUUID == "1"
+        [delivery], _ = ours.receive(request, time.time())
+        assert (delivery.id, delivery.type) == ("1", "DID_RENEW")
+        assert json.loads(delivery.body).items() >= (payload | {"signedPayload": token}).items()
+        with pytest.raises(Refused, match="trusted root"):  # the real root is the default
+            Receiver(SENDERS["app_store"], []).receive(changed(request), time.time())
+    else:
+        with pytest.raises(module.VerificationException):
+            theirs.verify_and_decode_notification(token)
+        with pytest.raises(Refused) as caught:
+            ours.receive(request, time.time())
+        assert caught.value.status == 401
+
+
+def test_only_senders_that_are_checked_so_say_that_they_are():
+    checked = {*FIRST, *PYTHON, *NODE, "github", "linear", "braintree", "app_store"} - {"accessowl"}
+    assert {name for name in SENDERS if about(name).checked == "package"} == checked
