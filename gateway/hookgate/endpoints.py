@@ -1,11 +1,8 @@
 """Tenants' endpoints, which get what is published for them. These calls block."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hookgate.config.durations import parse_duration
-from hookgate.errors import HookgateError
 from hookgate.ingress.publishing import opened
 from hookgate.senders.names import checked_tenant
 from hookgate.store.registry.endpoints import Endpoints
@@ -39,10 +36,7 @@ def put(
 
 def rotate(tenant: str, name: str, *, overlap: float | str = "24h") -> str:
     """Returns a fresh secret. The earlier one signs beside it for `overlap`."""
-    seconds = parse_duration(overlap) if isinstance(overlap, str) else overlap
-    if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
-        raise HookgateError('overlap must be seconds, or a time like "0s", "15m" or "24h"')
-    return _registry().rotate(tenant, name, seconds)
+    return _registry().rotate(tenant, name, overlap)
 
 
 def remove(tenant: str, name: str) -> bool:

@@ -21,6 +21,8 @@ COMMANDS = {
     "resume": "hookgate.cli.stats:resume",
     "tenants": "hookgate.cli.tenants:tenants",
     "endpoints": "hookgate.cli.tenants:endpoints",
+    "tokens": "hookgate.cli.tokens:tokens",
+    "audit": "hookgate.cli.audit:audit",
     "send": "hookgate.cli.send:send",
     "secret": "hookgate.cli.init:secret",
     "copy-redis": "hookgate.cli.copy_redis:copy_redis",

@@ -11,7 +11,9 @@ from hookgate.cli.event_views import named_event, say_events
 from hookgate.cli.output import say, say_json
 from hookgate.config.schema import Config
 from hookgate.errors import HookgateError
+from hookgate.operating.access import shell_user
 from hookgate.operating.actions import Action, discard_warnings, for_bulk
+from hookgate.operating.auditing import Entry, audited, facts_of
 from hookgate.operating.finding import select
 from hookgate.operating.words import counted
 from hookgate.store.history.interface import Hit, Query
@@ -56,7 +58,9 @@ def change(
         return say(f"Would {verb} {what}.{gone}", aside=as_json)
     if found and not yes:
         confirm(f"{verb.capitalize()} {what}{' for good' if verb == 'discard' else ''}?")
-    return _change_many(store, action, hits, as_json)
+    facts = facts_of(bulk) | {"all": all, "handler": handler, "limit": limit}
+    with audited(store, shell_user(), verb, **facts) as entry:
+        return _change_many(store, action, hits, entry, as_json)
 
 
 def _change_one(
@@ -71,20 +75,23 @@ def _change_one(
         say_events([event], as_json)
         say(f"Would {action.verb} 1 event.", aside=as_json)
     elif as_json:
-        say_json(_as_json(action, Counter([action.try_one(store, event)])))
+        say_json(_as_json(action, Counter([action.try_one(store, shell_user(), event)])))
     else:
-        say(action.on_one(store, event))
+        say(action.on_one(store, shell_user(), event))
 
 
-def _change_many(store: Store, action: Action, hits: list[Hit], as_json: bool) -> None:
+def _change_many(
+    store: Store, action: Action, hits: list[Hit], entry: Entry, as_json: bool
+) -> None:
     results = Counter[str]()
     hidden = not (hits and sys.stderr.isatty())
     try:
         with click.progressbar(
             length=len(hits), show_pos=True, file=sys.stderr, hidden=hidden
         ) as bar:
-            for batch in action.on_many(store, hits):
+            for batch in action.on_many(store, shell_user(), hits):
                 results.update(batch.values())
+                entry.add(store, action.changed(Counter(batch.values())))
                 bar.update(len(batch))
     finally:  # also when interrupted: how far it got
         if as_json:

@@ -19,6 +19,8 @@ from hookgate.config.loading import load_config
 from hookgate.config.schema import Config
 from hookgate.errors import HookgateError
 from hookgate.operating import erasing, exporting, importing
+from hookgate.operating.access import shell_user
+from hookgate.operating.auditing import audited, facts_of
 from hookgate.operating.finding import batches_of
 from hookgate.operating.words import counted
 from hookgate.store.history.archive.binding import Bound
@@ -51,7 +53,8 @@ def import_file(config: Config, store: Store, file: IO[bytes], as_json: bool) ->
         file.seek(0)
         try:
             with _progress("Stored") as advance:
-                for batch in importing.store_events(config, store, importing.read_events(file)):
+                events = importing.read_events(file)
+                for batch in importing.store_events(config, store, shell_user(), events):
                     results += batch
                     advance(batch.total())
         except HookgateError as error:
@@ -91,9 +94,13 @@ def erase(
             confirm(f"Erase {counted(total, 'event')} for good?")
     erased = Counter[str]()
     try:
-        with _progress("Erased") as advance:
+        with (
+            audited(store, shell_user(), "erase", **facts_of(query)) as entry,
+            _progress("Erased") as advance,
+        ):
             for batch in erasing.erase(store, query):
                 erased += batch
+                entry.add(store, batch.total())
                 advance(batch.total())
     finally:  # also when interrupted: how far it got
         _say_erased(erased, erasing.other_copies(store) if erased else [], as_json)
@@ -103,13 +110,16 @@ def erase(
 def reindex(store: Store, query: Query) -> None:
     if not store.binding.url:
         raise HookgateError("there is no archive, and references in Redis need no index")
-    changed = 0
-    with _progress("Read") as advance:
+    with (
+        audited(store, shell_user(), "reindex", **facts_of(query)) as entry,
+        _progress("Read") as advance,
+    ):
         for names in batches_of(store, query, exporting.BATCH):
             with store.archive().writing() as writer:
-                changed += writer.reindex(names)
+                changed = writer.reindex(names)
+            entry.add(store, changed)
             advance(len(names))
-    say(f"The references of {counted(changed, 'event')} changed.")
+    say(f"The references of {counted(entry.change.count, 'event')} changed.")
 
 
 def use_archive(yes: bool) -> None:
@@ -120,11 +130,15 @@ def use_archive(yes: bool) -> None:
     if not store.binding.url:
         if not yes:
             confirm("Go on with no archive? Archived events will no longer be found.")
-        store.binding.write(Bound("", 0, False), replace=True)
+        with audited(store, shell_user(), "use-archive", archive="none") as entry:
+            store.binding.write(Bound("", 0, False), replace=True)
+            entry.change.count = 1
         return say("This Redis now has no archive.")
     if not yes:
         confirm("Use this archive as it is? Any other Redis that uses it will be refused.")
-    store.archive().adopt()
+    with audited(store, shell_user(), "use-archive") as entry:
+        store.archive().adopt()
+        entry.change.count = 1
     return say(
         f"This Redis now uses the archive, which holds {counted(store.archive().check(), 'event')}."
     )

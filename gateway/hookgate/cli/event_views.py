@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 from urllib.parse import parse_qsl
 
 import click
@@ -17,6 +16,7 @@ from hookgate.errors import StoreError
 from hookgate.operating import words
 from hookgate.operating.finding import NotFound, find_page, get_event
 from hookgate.operating.reading import format_body, last_error, timeline
+from hookgate.operating.viewing import summary_of
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.store import Store
@@ -40,7 +40,7 @@ def named_event(
 def say_events(events: Sequence[EventRecord], as_json: bool, *, header: bool = True) -> None:
     if as_json:
         for event in events:
-            say_json(_summary(event))
+            say_json(summary_of(event))
     else:
         rows = [
             (words.stamp(e.received_at), e.source, e.type, e.id, e.status, last_error(e))
@@ -86,7 +86,7 @@ def show(
         shown = {name: redact(value) for name, value in headers.items()}
         text = raw.decode(errors="backslashreplace")
         request = {"headers": shown, "query": redact(query_string), "body": text}
-        say_json(_summary(event) | {"handlers": event.handlers} | request)
+        say_json(msgspec.structs.asdict(summary_of(event)) | {"handlers": event.handlers} | request)
     else:
         _describe(event, headers, query_string, raw)
 
@@ -145,18 +145,6 @@ def _follow(store: Store, query: Query, followed: dict[str, str], as_json: bool)
     say_events([e for e in wanted if e.status != followed[e.job]], as_json, header=False)
     still_open = [item for item in statuses.items() if item[1] not in ("done", "missing")]
     return dict(still_open[-_FOLLOWED:])
-
-
-def _summary(event: EventRecord) -> dict[str, Any]:
-    handlers = [
-        {"handler": h.handler, "status": h.status, "key": h.key}
-        for h in event.handlers
-        if h.handler
-    ]
-    return msgspec.structs.asdict(event) | {
-        "handlers": handlers,
-        "error": last_error(event) or None,
-    }
 
 
 def _describe(event: EventRecord, headers: dict[str, str], query_string: str, raw: bytes) -> None:

@@ -36,32 +36,35 @@ def _not_blank(_ctx: click.Context, _param: click.Parameter, value: str | None) 
     return value or ""
 
 
-def _text(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
+def text_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
     return click.option(name, metavar=metavar, callback=_not_blank, help=help)
 
 
 _OPTIONS = [
-    _text("--source", "NAME", "Only this source's."),
-    _text("--tenant", "NAME", "Only this tenant's."),
+    text_option("--source", "NAME", "Only this source's."),
+    text_option("--tenant", "NAME", "Only this tenant's."),
     click.option("--type", "types", metavar="PATTERN", multiple=True, help="Such as 'invoice.*'."),
     click.option("--status", "statuses", type=_STATUS, multiple=True, help="May be repeated."),
-    _text("--id", "ID", "The sender's delivery ID."),
-    _text("--key", "KEY", "An entity's key, as `events show` prints it."),
-    _text("--ref", "VALUE", "A reference, such as a customer's ID."),
-    _text("--contains", "TEXT", "Text in the body. Reads each body, so narrow it if you can."),
-    _text("--cause", "CAUSE", "A group of dead letters, from `events dead`."),
+    text_option("--id", "ID", "The sender's delivery ID."),
+    text_option("--key", "KEY", "An entity's key, as `events show` prints it."),
+    text_option("--ref", "VALUE", "A reference, such as a customer's ID."),
+    text_option(
+        "--contains", "TEXT", "Text in the body. Reads each body, so narrow it if you can."
+    ),
+    text_option("--cause", "CAUSE", "A group of dead letters, from `events dead`."),
     click.option("--since", type=Moment(), help=f"Received from then on: {_TIME}."),
     click.option("--until", type=Moment(), help="Received by then."),
 ]
 
 
-def open_store() -> tuple[Config, "Store"]:
+def open_store(*, with_history: bool = True) -> tuple[Config, "Store"]:
     from hookgate.store.store import Store  # `hookgate --help` loads every command
 
     config = load_config()
     store = Store(config)
-    store.database.require_readable()
-    store.binding.require_url()
+    if with_history:
+        store.database.require_readable()
+        store.binding.require_url()
     if context := click.get_current_context(silent=True):
         context.call_on_close(store.close)
     return config, store

@@ -8,9 +8,7 @@ import msgspec
 
 from hookgate.cli.filters import open_store
 from hookgate.cli.output import as_json, say, say_heading, say_json, say_table
-from hookgate.errors import HookgateError
 from hookgate.operating import words
-from hookgate.senders.names import checked_tenant
 
 if TYPE_CHECKING:
     from hookgate.operating.health import Health
@@ -113,21 +111,10 @@ def resume(source: str, tenant: str | None) -> None:
 
 
 def _set_paused(source: str, paused: bool, tenant: str | None) -> bool:
-    from hookgate.operating.finding import require_source
-    from hookgate.store.history.interface import Query
-    from hookgate.store.registry.tenants import Tenants
+    from hookgate.operating.access import shell_user
+    from hookgate.operating.actions import set_paused
 
-    config, store = open_store()
-    require_source(config, store, source)
-    if paused and tenant and (settings := config.sources.get(source)):
-        if not settings.tenant:
-            raise HookgateError(f"the source {source} has no tenants")
-        is_stored = any(store.history.scan(Query(source=source, tenant=tenant)))
-        if settings.has_tenant_urls and not is_stored:
-            Tenants(config, store.redis).require(source, tenant)
-    return store.changes.set_paused(
-        source, paused, "" if tenant is None else checked_tenant(tenant)
-    )
+    return set_paused(*open_store(), shell_user(), source, tenant, paused)
 
 
 def _say_tenants(health: "Health") -> None:

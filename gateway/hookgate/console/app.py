@@ -1,36 +1,40 @@
 """Putting the console together, and serving it."""
 
 import os
+import threading
 from typing import Any
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
-from flask import Flask, Response, render_template, request
+from flask import Flask, Response, g, request
 from markupsafe import Markup
 from redis import RedisError
 from werkzeug.exceptions import HTTPException
+from werkzeug.local import LocalProxy
 
 from hookgate.config.schema import Config
-from hookgate.console import dashboard, events, metrics, overview
+from hookgate.console import actions, api, audit, dashboard, events, metrics, overview, signin
 from hookgate.console.context import Console, console, event_url, here
-from hookgate.console.guard import protect
-from hookgate.errors import ConfigError, HookgateError, StoreError
+from hookgate.console.errors import explain
+from hookgate.console.guard import open_to, protect
+from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating import words
-from hookgate.operating.finding import NotFound
 from hookgate.operating.reading import error_line, last_error
 from hookgate.process.startup import require_free
-from hookgate.store.redis.connection import redis_errors
 from hookgate.telemetry.logs import log, printable
 from hookgate.telemetry.redaction import redact
 
 PASSWORD = "HOOKGATE_CONSOLE_PASSWORD"
 
+_WITH_NO_ARCHIVE = ("api.get_health", "api.pause_source", "api.resume_source", "actions.switch")
+
 
 def create_app(config: Config) -> Flask:
-    if not os.environ.get(PASSWORD, "").strip():
+    password = os.environ.get(PASSWORD, "").strip()
+    if not (password or config.console.oidc):
         raise ConfigError(
             f"the console needs a password: set {PASSWORD} in the environment or .env "
-            "(`hookgate secret` makes a good one)"
+            "(`hookgate secret` makes a good one), or configure [console.oidc]"
         )
     app = Flask(__name__)
     app.extensions["hookgate"] = Console(config)
@@ -41,15 +45,22 @@ def create_app(config: Config) -> Flask:
     helpers = (here, event_url, last_error, error_line)
     app.jinja_env.globals |= {"words": words} | {helper.__name__: helper for helper in helpers}
     app.jinja_env.filters["number"] = "{:,}".format
-    protect(app, os.environ[PASSWORD].strip())
+    app.jinja_env.globals |= {
+        "actor": LocalProxy(lambda: g.get("actor")),
+        "can_change": LocalProxy(lambda: bool(g.get("actor") and g.actor.can_change)),
+        "has_password": bool(password),
+    }
+    protect(app, password)
     app.before_request(_require_readable)
-    app.add_url_rule("/healthz", "alive", lambda: Response("alive\n", mimetype="text/plain"))
+    app.add_url_rule("/healthz", view_func=alive)
     app.add_url_rule("/metrics", view_func=metrics.metrics)
-    app.register_blueprint(overview.pages)
-    app.register_blueprint(events.pages)
+    for pages in (overview.pages, events.pages, actions.pages, audit.pages, api.blueprint):
+        app.register_blueprint(pages)
     dashboard.mount(app)
+    if config.console.oidc:
+        signin.mount(app, config, config.console.oidc)
     for kind in (HookgateError, HTTPException, RedisError):
-        app.register_error_handler(kind, _explain)
+        app.register_error_handler(kind, explain)
     return app
 
 
@@ -57,6 +68,7 @@ def serve(config: Config, host: str, port: int) -> None:
     app = create_app(config)
     require_free(host, port)
     log.info("console", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+    threading.Thread(target=app.extensions["hookgate"].tasks.watch, daemon=True).start()
     uvicorn.run(
         WSGIMiddleware(app),  # type: ignore[arg-type]
         host=host,
@@ -71,10 +83,16 @@ def serve(config: Config, host: str, port: int) -> None:
     )
 
 
+@open_to("anyone")
+def alive() -> Response:
+    return Response("alive\n", mimetype="text/plain")
+
+
 def _require_readable() -> None:
-    if request.blueprint in ("overview", "events"):
+    if request.blueprint not in (None, "rq_dashboard", "signin"):
         console().store.database.require_readable()
-        if request.blueprint == "events":  # the overview and the metrics report it instead
+        is_health = request.blueprint == "overview" or request.endpoint in _WITH_NO_ARCHIVE
+        if not is_health:  # which reports it instead
             console().store.binding.require_url()
 
 
@@ -83,21 +101,3 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(redact(value).replace("\r\n", "\n"), "\n\t")
     return value
-
-
-def _explain(error: Exception) -> tuple[str, int]:
-    if isinstance(error, RedisError):  # from the dashboard's own calls
-        try:
-            with redis_errors(console().store.redis):
-                raise error
-        except HookgateError as ours:
-            error = ours
-    if isinstance(error, HTTPException):
-        status, title, text = error.code or 500, error.name, error.description
-    elif isinstance(error, StoreError | ConfigError):
-        status, title, text = 503, "Redis cannot be used", str(error)
-    elif isinstance(error, NotFound):
-        status, title, text = 404, "Not Found", str(error)
-    else:
-        status, title, text = 400, "That did not work", str(error)
-    return render_template("error.html", status=status, title=title, text=text), status

@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flask import current_app, request, url_for
+from flask import current_app, g, request, url_for
 from werkzeug.datastructures import MultiDict
 
 from hookgate.config.schema import Config
 from hookgate.console.tasks import Tasks
+from hookgate.operating.access import Actor
 from hookgate.operating.finding import checked, guess
 from hookgate.operating.words import parse_moment
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.store import Store
+
+SEARCH_SECONDS = 0.1  # then a page says how far it got, and offers to go on
 
 _TEXTS = ("tenant", "id", "key", "ref", "contains", "cause")
 
@@ -26,6 +29,12 @@ class Console:
 
 def console() -> Console:
     found: Console = current_app.extensions["hookgate"]
+    return found
+
+
+def actor() -> Actor:
+    """Who is signed in. Templates have `actor` too, and `can_change`."""
+    found: Actor = g.actor
     return found
 
 
@@ -62,4 +71,6 @@ def here(**changes: object) -> str:
 
 def event_url(event: EventRecord, view: str = "show", **more: Any) -> str:
     # By job, since a sender's ID can be anything, such as "..", and a path cannot.
-    return url_for(f"events.{view}", job=event.job, **more)
+    return url_for(
+        "actions.change" if view == "change" else f"events.{view}", job=event.job, **more
+    )

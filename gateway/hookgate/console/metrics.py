@@ -16,6 +16,7 @@ from prometheus_client.core import (
 )
 
 from hookgate.console.context import console
+from hookgate.console.guard import open_to
 from hookgate.errors import HookgateError
 from hookgate.operating.health import Health, examine
 from hookgate.operating.problems import KINDS, problems_of
@@ -43,6 +44,7 @@ class _Collected(NamedTuple):
         return self.families
 
 
+@open_to("metrics")
 def metrics() -> Response:
     config, store = console().config, console().store
     try:
@@ -58,7 +60,15 @@ def metrics() -> Response:
         text = "What needs attention. `hookgate stats` gives each one's cause and remedy."
         families.append(_gauge("problems", text, ["kind"], (([k], kinds[k]) for k in KINDS)))
     except HookgateError:
-        families = []
+        return without_redis()
+    return _page(families)
+
+
+def without_redis() -> Response:
+    return _page([])
+
+
+def _page(families: list[Metric]) -> Response:
     up = _gauge("redis_up", "Whether Redis answers the console.", [], [([], bool(families))])
     page = generate_latest(_Collected([up, *families]))
     return Response(page, content_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,4 +1,4 @@
-"""Replaying and discarding events, one or many."""
+"""Replaying and discarding events, one or many; and pausing."""
 
 import time
 from collections import Counter
@@ -8,14 +8,21 @@ from typing import Literal
 
 import msgspec
 
+from hookgate.config.schema import Config
 from hookgate.errors import HookgateError
+from hookgate.operating.access import Actor, Conflict, Forbidden
+from hookgate.operating.auditing import audited
+from hookgate.operating.finding import NotFound, require_source
 from hookgate.operating.reading import error_line
 from hookgate.operating.words import counted
+from hookgate.senders.names import checked_tenant
 from hookgate.store.history.interface import Hit, Query
 from hookgate.store.history.records import EventRecord
+from hookgate.store.redis.keys import ENDPOINT
+from hookgate.store.registry.tenants import Tenants
 from hookgate.store.store import Store
 
-_BATCH = 50  # a few milliseconds of Redis's time, which a delivery may have to wait
+BATCH = 50  # a few milliseconds of Redis's time, which a delivery may have to wait
 _WAIT_FOR_RUNS = 3  # seconds: a failing event is often in the middle of an attempt
 _SAMPLE = 200  # dead letters that are read for the variety of their errors
 _ERRORS_SHOWN = 5
@@ -34,20 +41,37 @@ class Action(msgspec.Struct, frozen=True):
     """Also replay handlers that succeeded."""
     handler: str | None = None
 
-    def try_one(self, store: Store, event: EventRecord) -> str:
+    def require_allowed(self, actor: Actor) -> None:
+        """A tenant must not have the application do again what it has done, or lose its records."""
+        is_own = self.handler is None or self.handler.startswith(ENDPOINT)
+        if actor.tenant and (self.verb != "replay" or self.all or not is_own):
+            raise Forbidden(
+                "a tenant's token can only replay what has not succeeded, or send an event to an "
+                f"endpoint again with the handler {ENDPOINT}NAME"
+            )
+
+    def try_one(self, store: Store, actor: Actor, event: EventRecord) -> str:
         """Its result; raises if the event is gone or busy."""
-        result, name = self._apply(store, [event.job], "")[0], f"{event.source} event {event.id}"
+        self.require_allowed(actor)
+        facts = {"source": event.source, "tenant": event.tenant, "subject": event.id}
+        with audited(store, actor, self.verb, all=self.all, handler=self.handler, **facts) as entry:
+            [result] = self._apply(store, actor, [event.job], "")
+            entry.change.count = self.changed(Counter([result]))
+        name = f"{event.source} event {event.id}"
         if result == "missing":
-            raise HookgateError(f"{name} is no longer stored")
+            raise NotFound(f"{name} is no longer stored")
         if result == "busy":
-            raise HookgateError(f"{name} is already queued or running")
+            raise Conflict(f"{name} is already queued or running")
         if result == "running":
-            raise HookgateError(f"{name} is running: discard it once it has ended")
+            raise Conflict(f"{name} is running: discard it once it has ended")
         return result
 
-    def on_one(self, store: Store, event: EventRecord) -> str:
+    def changed(self, results: Counter[str]) -> int:
+        return results[f"{self.verb}ed"] + results["unrouted"]
+
+    def on_one(self, store: Store, actor: Actor, event: EventRecord) -> str:
         """Says what happened."""
-        result, name = self.try_one(store, event), f"{event.source} event {event.id}"
+        result, name = self.try_one(store, actor, event), f"{event.source} event {event.id}"
         if result == "idle":
             return f"Nothing ran: no handler has anything to run for {name}."
         if result == "unrouted":
@@ -63,21 +87,21 @@ class Action(msgspec.Struct, frozen=True):
         results = store.changes.replay(jobs, all=self.all, handler=self.handler, dry_run=True)
         return [hit for hit, result in zip(found, results, strict=True) if result == "replayed"]
 
-    def on_many(self, store: Store, hits: list[Hit]) -> Iterator[dict[str, str]]:
+    def on_many(self, store: Store, actor: Actor, hits: list[Hit]) -> Iterator[dict[str, str]]:
         """Each batch's results, by event. Redis gets as long a rest as each batch took."""
         running = []
-        for start in range(0, len(hits), _BATCH):
-            began, batch = time.monotonic(), hits[start : start + _BATCH]
-            results = self._on_batch(store, batch)
+        for start in range(0, len(hits), BATCH):
+            began, batch = time.monotonic(), hits[start : start + BATCH]
+            results = self._on_batch(store, actor, batch)
             running += [hit for hit in batch if results[hit.job] == "running" and hit.failing_since]
             rest, later = time.monotonic() - began, {hit.job for hit in running}
             yield {job: result for job, result in results.items() if job not in later}
-            if start + _BATCH < len(hits):
+            if start + BATCH < len(hits):
                 time.sleep(rest)
         deadline = time.monotonic() + _WAIT_FOR_RUNS
         while running:
             time.sleep(0.05)
-            results, is_last = self._on_batch(store, running), time.monotonic() > deadline
+            results, is_last = self._on_batch(store, actor, running), time.monotonic() > deadline
             running = [hit for hit in running if results[hit.job] == "running" and not is_last]
             yield {job: result for job, result in results.items() if result != "running" or is_last}
 
@@ -95,21 +119,21 @@ class Action(msgspec.Struct, frozen=True):
             parts.append(f"Skipped {results['missing']:,} whose record is gone.")
         return " ".join(parts)
 
-    def _on_batch(self, store: Store, batch: list[Hit]) -> dict[str, str]:
+    def _on_batch(self, store: Store, actor: Actor, batch: list[Hit]) -> dict[str, str]:
         results: dict[str, str] = {}
         for status, group in groupby(
             batch, lambda hit: hit.status if self.verb == "discard" else ""
         ):
             jobs = [hit.job for hit in group]
-            results |= dict(zip(jobs, self._apply(store, jobs, status), strict=True))
+            results |= dict(zip(jobs, self._apply(store, actor, jobs, status), strict=True))
         return results
 
-    def _apply(self, store: Store, jobs: list[str], status: str) -> list[str]:
+    def _apply(self, store: Store, actor: Actor, jobs: list[str], status: str) -> list[str]:
         if self.verb == "discard":
             return store.changes.discard(
                 jobs, statuses=_STILL_FITS.get(status, [status] * bool(status))
             )
-        return store.changes.replay(jobs, all=self.all, handler=self.handler)
+        return store.changes.replay(jobs, all=self.all, handler=self.handler, actor=actor.name)
 
 
 def for_bulk(store: Store, query: Query) -> Query:
@@ -141,3 +165,22 @@ def discard_warnings(store: Store, query: Query, hits: list[Hit]) -> list[str]:
         warnings.append(f"This group has {len(errors):,} different errors{among}:")
         warnings += [f"{count:,} of {error}" for error, count in errors.most_common(_ERRORS_SHOWN)]
     return warnings
+
+
+def set_paused(
+    config: Config, store: Store, actor: Actor, source: str, tenant: str | None, paused: bool
+) -> bool:
+    """Of a source, or one tenant of it. Returns whether that changed anything."""
+    require_source(config, store, source)
+    name = "" if tenant is None else checked_tenant(tenant)
+    if paused and name and (settings := config.sources.get(source)):
+        if not settings.tenant:
+            raise HookgateError(f"the source {source} has no tenants")
+        is_stored = any(store.history.scan(Query(source=source, tenant=name)))
+        if settings.has_tenant_urls and not is_stored:
+            Tenants(config, store.redis).require(source, name)
+    with audited(
+        store, actor, "pause" if paused else "resume", source=source, tenant=name
+    ) as entry:
+        entry.change.count = int(store.changes.set_paused(source, paused, name))
+    return bool(entry.change.count)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from hookgate.operating.finding import batches_of
+from hookgate.operating.finding import batches_of, find_page
 from hookgate.store.details import text_of, unpack_details
 from hookgate.store.history.interface import Query
 from hookgate.store.history.naming import Distinction, distinctions_of
@@ -20,6 +20,7 @@ from hookgate.telemetry.redaction import redact
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 BATCH = 50  # events whose bodies are in memory at once
+_PAGE_BYTES = 2**22
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=10**7)]
@@ -78,6 +79,32 @@ def export(store: Store, query: Query) -> Iterator[list[bytes]]:
     for jobs in batches_of(store, query, BATCH):
         found = filter(None, store.history.whole(jobs))
         yield [msgspec.json.encode(line_of(whole)) + b"\n" for whole in found]
+
+
+def export_page(
+    store: Store, query: Query, limit: int, after: int | None, seconds: float
+) -> tuple[list[Line], int | None]:
+    """Oldest first; and where to go on from, if there may be more."""
+    page = find_page(store, query, limit, after, seconds=seconds, oldest_first=True)
+    wholes, is_all = wholes_within(store, [event.job for event in page.events])
+    if not is_all:  # a cursor is not always a time of arrival, so find it again
+        page = find_page(store, query, len(wholes), after, oldest_first=True)
+        wholes = [*filter(None, store.history.whole([event.job for event in page.events]))]
+    return [*map(line_of, wholes)], page.next
+
+
+def wholes_within(store: Store, jobs: list[str]) -> tuple[list[WholeEvent], bool]:
+    """The first of these events, up to a few megabytes of them; and whether that is all."""
+    wholes: list[WholeEvent] = []
+    size = 0
+    for start in range(0, len(jobs), BATCH):
+        for whole in filter(None, store.history.whole(jobs[start : start + BATCH])):
+            # A cursor is a time, so it cannot part two that came at the same one.
+            if size > _PAGE_BYTES and whole.event.received != wholes[-1].event.received:
+                return wholes, False
+            wholes.append(whole)
+            size += whole.event.size
+    return wholes, True
 
 
 def line_of(whole: WholeEvent) -> Line:

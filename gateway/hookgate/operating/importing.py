@@ -13,6 +13,8 @@ import msgspec
 from hookgate.config.schema import DAY, Config
 from hookgate.config.sources import sender_of
 from hookgate.errors import ConfigError, HookgateError
+from hookgate.operating.access import Actor
+from hookgate.operating.auditing import audited
 from hookgate.operating.exporting import EPOCH, Handler, Line
 from hookgate.senders.names import storable
 from hookgate.store.details import Details, pack_details, refer_to
@@ -45,7 +47,7 @@ def read_events(lines: Iterable[bytes]) -> Iterator[WholeEvent]:
 
 
 def store_events(
-    config: Config, store: Store, events: Iterable[WholeEvent]
+    config: Config, store: Store, actor: Actor, events: Iterable[WholeEvent]
 ) -> Iterator[Counter[str]]:
     """For each batch, how many were `imported`, `present` already, or `expired`."""
     retention = Retention(config)
@@ -61,15 +63,20 @@ def store_events(
         return kept is None or event.changed + kept > now
 
     store.database.open()
-    for batch in in_batches(((whole, whole.event.size) for whole in events), _BATCH, _BATCH_BYTES):
-        now = store.history.now()
-        kept = [whole for whole in batch if is_kept(whole.event, now)]
-        _name_twins(store, kept)
-        remember = [memory_of(w.event.source) - max(now - w.event.received, 0) / 1e6 for w in kept]
-        results = Counter(store.changes.add(kept, remember))
-        if store.binding.url:  # no worker need be running, and Redis does not fill
-            moving.move(store)
-        yield results + Counter(expired=len(batch) - len(kept))
+    sized = ((whole, whole.event.size) for whole in events)
+    with audited(store, actor, "import") as entry:
+        for batch in in_batches(sized, _BATCH, _BATCH_BYTES):
+            now = store.history.now()
+            kept = [whole for whole in batch if is_kept(whole.event, now)]
+            _name_twins(store, kept)
+            remember = [
+                memory_of(w.event.source) - max(now - w.event.received, 0) / 1e6 for w in kept
+            ]
+            results = Counter(store.changes.add(kept, remember))
+            entry.add(store, results["imported"])
+            if store.binding.url:  # no worker need be running, and Redis does not fill
+                moving.move(store)
+            yield results + Counter(expired=len(batch) - len(kept))
 
 
 def _name_twins(store: Store, events: list[WholeEvent]) -> None:

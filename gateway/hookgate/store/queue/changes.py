@@ -32,6 +32,7 @@ class Replay(Request):
     all: bool
     handler: str | None
     dry_run: bool
+    actor: str
     copies: dict[str, Copy] = {}
 
 
@@ -74,11 +75,12 @@ class Changes:
         all: bool = False,
         handler: str | None = None,
         dry_run: bool = False,
+        actor: str = "",
     ) -> list[str]:
         """For the event of each job: one of replay.lua's results."""
         results = []
         for batch in _batches(jobs):
-            request = Replay(batch, all, handler, dry_run)
+            request = Replay(batch, all, handler, dry_run, actor)
             results += self._in_both(request, self._replay_archived)
         return results
 

@@ -1,5 +1,6 @@
 """Tenants' endpoints: where their published events go."""
 
+import math
 import re
 import time
 import uuid
@@ -10,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hookgate.config.addresses import check_url
+from hookgate.config.durations import parse_duration
 from hookgate.config.schema import APP
 from hookgate.errors import HookgateError
 from hookgate.handling.patterns import globs_of
@@ -94,16 +96,19 @@ class Endpoints(Vault[StoredEndpoint]):
 
         return self.change(tenant, name, changed, route).secret
 
-    def rotate(self, tenant: str, name: str, overlap: float) -> str:
+    def rotate(self, tenant: str, name: str, overlap: float | str) -> str:
         _check_names(tenant, name)
+        seconds = parse_duration(overlap) if isinstance(overlap, str) else overlap
+        if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
+            raise HookgateError('overlap must be seconds, or a time like "0s", "15m" or "24h"')
 
         def rotated(old: StoredEndpoint | None) -> StoredEndpoint:
             if old is None:
                 raise NoSuchEndpoint(f"{tenant} has no endpoint {name!r}")
             now = time.time()
-            earlier = [(old.secret, now + overlap), *old.retired][:_MOST_RETIRED]
-            retired = [(s, min(until, now + overlap)) for s, until in earlier if now < until]
-            return replace(old, secret=_fresh_secret(), retired=retired if overlap else [])
+            earlier = [(old.secret, now + seconds), *old.retired][:_MOST_RETIRED]
+            retired = [(s, min(until, now + seconds)) for s, until in earlier if now < until]
+            return replace(old, secret=_fresh_secret(), retired=retired if seconds else [])
 
         return self.change(tenant, name, rotated).secret
 

@@ -52,6 +52,12 @@ class Archive:
         with self._checked(write=True, bind=bind) as (connection, id):
             yield Writer(connection, self._references, id)
 
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
+        """For the tables that hold no events. Writing binds, as moving events does."""
+        with self._checked(write=write, bind=write) as (connection, _):
+            yield connection
+
     def check(self) -> int:
         """Raises unless it can be used. Returns how many events it holds."""
         with self.reading() as reader:

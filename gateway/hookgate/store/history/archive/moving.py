@@ -48,7 +48,14 @@ class Redeliver(Request):
 
 
 def move(store: Store) -> int:
-    """One batch. Returns how many events, or entries that name none any more, it dealt with."""
+    """One batch of events, and one of the audit trail.
+
+    Returns how many events, or entries that name none any more, it dealt with.
+    """
+    if store.trail.has_unarchived():
+        from hookgate.store.history.archive import audit  # loads the SQL libraries
+
+        audit.copy(store.trail, store.archive())
     dead = _dead_letters(store) if store.stats.memory().share > _PRESSURE else []
     with redis_errors(store.redis):
         if not (dead or store.redis.exists(*_LOGS)):

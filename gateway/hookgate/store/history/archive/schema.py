@@ -84,6 +84,13 @@ causes = Table(
     Column("summary", LargeBinary, nullable=False),  # a Cause of figures/stats.py
 )
 
+audit = Table(
+    "hookgate_audit",
+    sa.MetaData(),  # of its own, since the first migration makes every table in `_tables`
+    _key("position"),
+    Column("entry", LargeBinary, nullable=False),  # JSON of a Change
+)
+
 
 def term(field: str, value: str, tenant: str = "") -> int:
     """With a tenant, a term for its events alone, since neither may be rare by itself."""
@@ -103,7 +110,7 @@ def _create(connection: sa.Connection) -> None:
             run(f"ALTER TABLE {table.name} SET (autovacuum_vacuum_scale_factor = 0.02)")
 
 
-MIGRATIONS: list[Callable[[sa.Connection], None]] = [_create]
+MIGRATIONS: list[Callable[[sa.Connection], None]] = [_create, audit.create]
 """The schema's version is how many of these have run. Add to them; never change one's effect."""
 
 

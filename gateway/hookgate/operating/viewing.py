@@ -1,0 +1,140 @@
+"""Events as the API and `--json` give them, and as much of them as a tenant's token may see.
+
+A tenant sees its events and its endpoints' replies. It does not see tracebacks, which are of the
+application's code, nor who replayed an event. Nor headers and queries: with a signature that is
+made with a shared secret, it could send its own delivery again in another tenant's name.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hookgate.config.schema import Config
+from hookgate.operating.access import Actor, Forbidden
+from hookgate.operating.exporting import Line
+from hookgate.operating.finding import NotFound, checked
+from hookgate.operating.reading import Step, last_error, timeline
+from hookgate.store.history.interface import Query
+from hookgate.store.history.records import EventRecord, HandlerRecord
+from hookgate.store.packing import Payload
+from hookgate.store.redis.keys import ENDPOINT
+from hookgate.store.store import Store
+
+
+class HandlerSummary(msgspec.Struct):
+    handler: str
+    status: str
+    key: str | None
+
+
+class _Event(msgspec.Struct):
+    id: str
+    """The sender's."""
+    source: str
+    type: str
+    status: str
+    received_at: datetime
+    job: str
+    """hookgate's name for it."""
+    duplicates: int
+    last_duplicate_at: datetime | None
+    repeat: bool
+    fetched: bool
+    tenant: str | None
+    error: str | None
+
+
+class EventSummary(_Event):
+    handlers: list[HandlerSummary]
+
+
+class EventDetail(_Event):
+    handlers: list[HandlerRecord]
+    timeline: list[Step]
+    headers: dict[str, str]
+    query: str
+    size: int
+
+
+def summary_of(event: EventRecord) -> EventSummary:
+    handlers = [HandlerSummary(h.handler, h.status, h.key) for h in event.handlers if h.handler]
+    return EventSummary(**_facts(event), handlers=handlers)
+
+
+def detail_of(event: EventRecord, payload: Payload) -> EventDetail:
+    return EventDetail(
+        **_facts(event),
+        handlers=event.handlers,
+        timeline=timeline(event),
+        headers=payload.headers,
+        query=payload.query,
+        size=len(payload.body),
+    )
+
+
+def query_for(config: Config, store: Store, actor: Actor, query: Query) -> Query:
+    """Checked, and kept to what the actor may see."""
+    if not actor.tenant:
+        return checked(config, store, query)
+    source = query.source or actor.source or ""
+    if not actor.owns(source, query.tenant or actor.tenant):
+        raise Forbidden("this token is for another tenant or source")
+    if query.cause:
+        raise Forbidden("groups of dead letters span tenants, so this token cannot use them")
+    # The source is not checked, since that would tell which there are.
+    query = checked(config, store, replace(query, source=""))
+    return replace(query, source=source, tenant=actor.tenant)
+
+
+def event_for(store: Store, actor: Actor, job: str) -> EventRecord:
+    """Another tenant's event cannot be told from one that does not exist."""
+    [event] = store.history.records([job])
+    if event and actor.owns(event.source, event.tenant):
+        return record_for(actor, event)
+    raise NotFound("no such event is stored: it may have been discarded, or be past retention")
+
+
+def record_for(actor: Actor, event: EventRecord) -> EventRecord:
+    if not actor.tenant:
+        return event
+    handlers = [
+        replace(
+            h,
+            cause=None,
+            attempts=[
+                replace(a, detail=_detail(h.handler, a.number, a.detail)) for a in h.attempts
+            ],
+        )
+        for h in event.handlers
+    ]
+    return replace(event, handlers=handlers)
+
+
+def payload_for(actor: Actor, payload: Payload) -> Payload:
+    return Payload(_headers(payload.headers), payload.body) if actor.tenant else payload
+
+
+def line_for(actor: Actor, line: Line) -> Line:
+    if actor.tenant:
+        line.headers, line.query = _headers(line.headers), ""
+        for handler in line.handlers:
+            handler.death = None
+            for attempt in handler.attempts:
+                attempt.detail = _detail(handler.handler, attempt.number, attempt.detail)
+    return line
+
+
+def _facts(event: EventRecord) -> dict[str, Any]:
+    facts = {name: getattr(event, name) for name in _Event.__struct_fields__ if name != "error"}
+    return facts | {"error": last_error(event) or None}
+
+
+def _detail(handler: str, attempt: int, detail: str) -> str:
+    is_reply = attempt and handler.startswith(ENDPOINT) and not detail.startswith("Traceback")
+    return detail if is_reply else ""
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name == "content-type"}
