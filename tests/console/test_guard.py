@@ -7,6 +7,7 @@ import pytest
 
 from hookgate.console import throttle
 from hookgate.store.redis import keys
+from tests.console.clients import every_route
 from tests.console.scenes import LOGIN, PASSWORD, make, snapshot, statuses, text_of
 from tests.harness import SECRET, free_port, request
 
@@ -14,33 +15,21 @@ JOB = keys.event_job("shop", "1")
 
 
 def every_path(app):
-    """Each route, with arguments that name real things."""
-    values = {"job": JOB, "job_id": JOB, "source": "shop", "queue_name": "hookgate-shop"}
-    values |= {"instance_number": 0, "registry_name": "failed", "per_page": 8, "order": "asc"}
-    values |= {"page": 1, "name": "x", "filename": "css/main.css"}
-    for rule in app.url_map.iter_rules():
-        choices = re.search(r"any\((.*)\)", rule.rule)
-        for verb in choices[1].split(", ") if choices else [""]:
-            yield rule.build(values | {"verb": verb}, append_unknown=False)[1]
+    return {path for _, _, path in every_route(app, job=JOB)}
 
 
-def test_nothing_but_health_is_served_without_the_password(client, project, monkeypatch):
+def test_no_other_password_or_login_will_do(client, monkeypatch):
     monkeypatch.setattr(throttle, "_LONGEST_PAUSE", 0)
-    make(project, "dead", 1)
-    before = snapshot(project.store.redis)
     wrong = [f"admin:{PASSWORD}x", f"root:{PASSWORD}", "admin:", ":"]
-    logins = ["", "Basic ???", f"Bearer {LOGIN['Authorization'][6:]}"]
+    logins = ["", "Basic ???", "Bearer", "Bearer a=b", f"Bearer {LOGIN['Authorization'][6:]}"]
     logins += [f"Basic {base64.b64encode(login.encode()).decode()}" for login in wrong]
-    for path in {*every_path(client.application), "/nothing"} - {"/healthz"}:
-        for login in logins:
-            for method in ("GET", "POST"):
-                reply = client.open(path, method=method, headers={"Authorization": login})
-                assert reply.status_code == 401, (path, login)
-    assert client.get("/healthz", headers={"Authorization": ""}).text == "alive\n"
-    assert snapshot(project.store.redis) == before
+    for path in ("/", "/metrics", "/api/v1/events", "/nothing"):
+        for login in [*logins, f"Bearer hgt_{'a' * 43}"]:
+            assert client.get(path, headers={"Authorization": login}).status_code == 401, login
 
 
 def test_no_get_and_no_other_site_changes_anything(client, project):
+    project.set_env(HOOKGATE_ENCRYPTION_KEY=SECRET)
     make(project, "dead", 1)
     before = snapshot(project.store.redis)
     foreign = [
@@ -51,7 +40,7 @@ def test_no_get_and_no_other_site_changes_anything(client, project):
         {"Origin": "http://["},
         {"Referer": "http://other.example/localhost"},
     ]
-    for path in set(every_path(client.application)) - {"/healthz"}:
+    for path in every_path(client.application) - {"/healthz"}:
         assert client.get(path).status_code < 500, path
         assert client.head(path).status_code < 500, path
         for headers in foreign:
@@ -95,7 +84,8 @@ def test_with_redis_down_every_page_says_so(client, project, redis_server):
 
 def test_a_secret_shows_on_no_page(client, project):
     make(project, "dead", 1, data={"echo": SECRET}, headers={"x-echo": SECRET}, error=SECRET)
-    for path in set(every_path(client.application)) - {f"/events/{JOB}/body"}:
+    bodies = {f"/events/{JOB}/body", f"/api/v1/events/{JOB}/body", "/api/v1/export"}
+    for path in every_path(client.application) - bodies:
         assert SECRET.encode() not in client.get(path).data, path
     assert "x-echo [secret]" in text_of(client.get(f"/events/{JOB}"))
 

@@ -45,7 +45,6 @@ class Provider:
 
     def redirect(self, back_to: str) -> Response:
         with _explained():
-            self._issuer()
             response: Response = self._client.authorize_redirect(back_to)
         return response
 
@@ -53,18 +52,16 @@ class Provider:
         """For the request with which the provider sends the browser back."""
         settings = self._settings
         with _explained():
-            required = {"iss": self._issuer(), "aud": settings.client_id}
-            options = {name: {"essential": True, "values": [v]} for name, v in required.items()}
+            options = {"aud": {"essential": True, "values": [settings.client_id]}}
             token = self._client.authorize_access_token(claims_options=options)
             if not (claims := token.get("userinfo")):
                 raise ValueError("it gave no ID token")
             lacks_some = not {"email", settings.groups_claim} <= claims.keys()
             if lacks_some and "userinfo_endpoint" in self._client.server_metadata:
                 more = self._client.userinfo(token=token)
-                if more.get("sub") == claims["sub"]:
-                    if "email" in claims and more.get("email") != claims["email"]:
-                        more.pop("email_verified", None)  # it is about another address
-                    claims = {**more, **claims}
+                if "email" in claims and more.get("email") != claims["email"]:
+                    more.pop("email_verified", None)  # it is about another address
+                claims = {**more, **claims}
         address, groups = claims.get("email"), claims.get(settings.groups_claim)
         return Identity(
             str(claims["sub"]),
@@ -72,12 +69,6 @@ class Provider:
             claims.get("email_verified") in (True, "true"),
             [g for g in (groups if isinstance(groups, list) else [groups]) if isinstance(g, str)],
         )
-
-    def _issuer(self) -> str:
-        found = str(self._client.load_server_metadata().get("issuer"))
-        if found.rstrip("/") != self._settings.issuer.rstrip("/"):
-            raise ValueError(f"it calls itself {found}, which is not [console.oidc] issuer")
-        return found
 
 
 @contextmanager
@@ -87,8 +78,6 @@ def _explained() -> Iterator[None]:
     except (AuthlibBaseError, JoseError) as error:
         cause = redact(str(error))[:300]
         log.warning("a sign-in failed", error=cause)
-        if error.error == "mismatching_state":
-            raise BadRequest("That sign-in is out of date, or began in another browser.") from None
         raise BadRequest(f"The sign-in did not succeed: {cause}") from None
     except (RequestException, ValueError, RuntimeError) as error:
         cause = redact(str(error))[:300]

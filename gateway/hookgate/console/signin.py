@@ -45,8 +45,6 @@ def mount(app: Flask, config: Config, settings: OidcSettings) -> None:
 @open_to("anyone")
 def start() -> Response:
     provider, settings = _sso()
-    for key in [key for key in session if key.startswith("_state_")]:  # Authlib's, left unfinished
-        del session[key]
     session["next"] = _wanted_page()
     return provider.redirect(settings.redirect_url or url_for(".finish", _external=True))
 
@@ -55,9 +53,11 @@ def start() -> Response:
 @open_to("anyone")
 def finish() -> Response:
     provider, settings = _sso()
+    if "next" not in session:  # or any link could have its own text shown as the provider's error
+        abort(400, "That sign-in is out of date, or began in another browser.")
     person = provider.identify()
     address = person.address if person.is_verified or not settings.require_verified_email else ""
-    name, page = address or f"sso:{person.subject}", session.get("next", "/")
+    name, page = address or f"sso:{person.subject}", session["next"]
     if not (role := sessions.role_of(settings, address, person.groups)):
         session.clear()
         log.warning("a sign-in was refused", actor=name, groups=person.groups[:50])

@@ -15,6 +15,7 @@ import msgspec
 
 from hookgate.errors import HookgateError, StoreError
 from hookgate.operating.access import Actor
+from hookgate.senders.names import digest, storable
 from hookgate.store.history.interface import Query
 from hookgate.store.history.matching import END_OF_TIME
 from hookgate.store.registry.audit import Change
@@ -42,6 +43,9 @@ class Entry(msgspec.Struct):
     @classmethod
     def of(cls, actor: Actor, action: str, facts: Mapping[str, object]) -> Self:
         texts = {name: _text(value) for name, value in facts.items() if value}
+        for name in texts.keys() & {"ref", "key", "contains"} if action == "erase" else ():
+            # It may be the very thing that is erased. Whoever knows it can still check the entry.
+            texts[name] = f"sha256:{digest(storable(str(facts[name])))}"
         change = Change(
             id=uuid.uuid4().hex,
             at=datetime.now(UTC),

@@ -31,6 +31,9 @@ def other_copies(store: Store) -> list[str]:
         copies.append("SQLite's write-ahead log, until its last connection closes")
     elif store.binding.url:
         copies.append("PostgreSQL's files, until they are vacuumed and reused, and its WAL")
+    copies.append(
+        "the audit trail, where it names an event's ID or a replay's or a discard's filters"
+    )
     return [*copies, "your backups, exports and logs, and whatever your handlers stored"]
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from hookgate.errors import ConfigError, HookgateError, StoreError
 from hookgate.operating import erasing
 from hookgate.operating.actions import BATCH, Action
 from hookgate.operating.tasks import State, read_task
-from hookgate.store.history.interface import Hit
+from hookgate.store.history.interface import Hit, Query
 from hookgate.store.registry import tasks
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
@@ -136,6 +137,8 @@ class TaskRun:
             task.entry.end(self._store, "done")
         else:
             task.entry.end(self._store, "cancelled" if state == "cancelled" else "interrupted")
+        query = task.order.query  # its other filters may hold what was to be erased
+        task.order = replace(task.order, query=Query(source=query.source, tenant=query.tenant))
         self._save([], ending=state)
 
     def _keep_lease(self) -> None:

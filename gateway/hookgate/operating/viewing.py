@@ -104,7 +104,7 @@ def record_for(actor: Actor, event: EventRecord) -> EventRecord:
             h,
             cause=None,
             attempts=[
-                replace(a, detail=_detail(h.handler, a.number, a.detail)) for a in h.attempts
+                replace(a, detail=_detail(h.handler, a.outcome, a.detail)) for a in h.attempts
             ],
         )
         for h in event.handlers
@@ -122,7 +122,7 @@ def line_for(actor: Actor, line: Line) -> Line:
         for handler in line.handlers:
             handler.death = None
             for attempt in handler.attempts:
-                attempt.detail = _detail(handler.handler, attempt.number, attempt.detail)
+                attempt.detail = _detail(handler.handler, attempt.outcome, attempt.detail)
     return line
 
 
@@ -131,9 +131,9 @@ def _facts(event: EventRecord) -> dict[str, Any]:
     return facts | {"error": last_error(event) or None}
 
 
-def _detail(handler: str, attempt: int, detail: str) -> str:
-    is_reply = attempt and handler.startswith(ENDPOINT) and not detail.startswith("Traceback")
-    return detail if is_reply else ""
+def _detail(handler: str, outcome: str, detail: str) -> str:
+    is_reply = handler.startswith(ENDPOINT) and outcome in ("done", "failed", "rejected")
+    return detail if is_reply and "Traceback (most recent call last)" not in detail else ""
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:

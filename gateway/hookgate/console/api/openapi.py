@@ -82,7 +82,7 @@ def _operation(each: Call, schemas: dict[Any, Any], named: dict[str, Any]) -> di
         "responses": {str(each.status): reply, **errors},
     }
     if (body := each.types.get("body")) is bytes:
-        operation["requestBody"] = {"content": {"application/x-ndjson": {"schema": _BYTES}}}
+        operation["requestBody"] = {"content": {"application/octet-stream": {"schema": _BYTES}}}
     elif body:
         operation["requestBody"] = {
             "required": bool(named[body.__name__].get("required")),

@@ -72,7 +72,7 @@ class Trail:
 
     def before(self, position: int, most: int) -> dict[int, bytes]:
         """The latest entries below this position."""
-        pipeline = self._redis.pipeline()
+        pipeline = self._redis.pipeline(transaction=False)
         for key in _TRAILS:
             pipeline.zrevrangebyscore(key, position - 1, 0, 0, most, withscores=True)
         with redis_errors(self._redis):

@@ -7,6 +7,7 @@ local arrivals = {}
 
 -- Call it before storing `count` events, which get the times from now + 1 to now + count.
 function arrivals.note(count)
+  if count == 0 then return end
   local last = redis.call('SET', keys.LAST_ARRIVAL, string.format('%d', clock.now + count), 'GET')
   if last and tonumber(last) <= clock.now then return end
   redis.call('RPUSH', keys.CLOCK_STEPS, string.format('%d %d', last or clock.now, clock.now))
