@@ -16,6 +16,8 @@ from hookgate.store.queue.claims import Claims, Demand
 from hookgate.store.queue.releases import Release
 from hookgate.store.records import StoredStep
 from hookgate.store.redis import keys
+from hookgate.store.registry.tenants import Tenant, Tenants
+from tests.tenants.helpers import secret_of
 
 PASSWORD = "pässword: of the console"
 LOGIN = {"Authorization": "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()}
@@ -64,6 +66,32 @@ def make(project, state, *ids, source="shop", type="order.paid", data=None, head
         settle(project, source, state, **more)
 
 
+def register(project, source, names):
+    """What `tenants.put` writes, but with many to one sync of the disk."""
+    registry = Tenants(project.config, project.store.redis)
+    registry.put(source, names[0], secret_of(names[0]))
+    write_all(
+        project, registry, ((source, name, Tenant([secret_of(name)]), ()) for name in names[1:])
+    )
+
+
+def write_all(project, registry, records):
+    """Each is a group, a name, a new record, and the commands that go with it."""
+    pipeline = project.store.redis.pipeline(False)
+    for group, name, record, also in records:
+        sealed = registry.seal(group, name, record)
+        pipeline.execute_command(*registry.write_command(group, name, None, sealed, also)[1])
+        if len(pipeline) >= 2000:
+            pipeline.execute()
+    pipeline.execute()
+
+
+def many_sources(count):
+    return "".join(
+        f'[sources.s{n}]\nsender = "github"\nsecret_env = "SECRET"\n' for n in range(count)
+    )
+
+
 def statuses(project, *ids, source="shop"):
     return [(event := project.event(source, id)) and event.status for id in ids]
 
@@ -77,6 +105,11 @@ def hookgate(*arguments, code=0, input=None):
 
 def text_of(reply):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
+
+
+def listed(reply):
+    """The IDs in a page's list of events."""
+    return [html.unescape(id) for id in re.findall(r'<td class="mono dim">(.*)</td>', reply.text)]
 
 
 def form_of(reply):

@@ -7,12 +7,8 @@ import pytest
 from hookgate.operating.words import FIXES
 from hookgate.store.figures.tally import Tally
 from hookgate.store.redis import keys
-from tests.console.scenes import CONTROLS, form_of, make, settle, statuses, text_of
+from tests.console.scenes import CONTROLS, form_of, listed, make, settle, statuses, text_of
 from tests.harness import ROOT, wait_for
-
-
-def listed(reply):
-    return [html.unescape(id) for id in re.findall(r'<td class="mono dim">(.*)</td>', reply.text)]
 
 
 def finish(client, verb, form):
@@ -32,9 +28,9 @@ def test_the_overview_shows_each_sources_state(open_console, project):
     client.post("/sources/shop/pause")
     for period in ("hour", "day"):
         text = text_of(client.get(f"/?period={period}"))
-        assert "5 accepted 1 duplicate 0 rejected" in text
-        assert "3 done 0 unhandled 1 dead" in text
-    assert "shop POST /hooks/shop paused Events Resume" in text
+        assert "5 accepted 1 duplicate 0 filtered 0 rejected" in text
+        assert "3 done 0 unhandled 1 failed attempt 1 dead" in text
+    assert "shop POST /hooks/shop paused Events Values Resume" in text
     assert "retired no longer configured" in text
     assert "github: catch-up is failing. GitHub said <401>" in text
     assert "No worker is running" in text
@@ -65,6 +61,7 @@ def test_one_box_finds_by_id_then_key_then_body(client, project):
     assert listed(find(q="ADA@")) == ["4"]
     assert "did arrive from shop, but was discarded" in find(q="gone").text
     assert "did arrive" not in find(q="4", status="dead").text
+    assert listed(find(q="cus_1", by="contains")) == ["../a b?"]
 
 
 def test_older_pages_keep_the_filters(client, project):

@@ -11,7 +11,7 @@ from redis import RedisError
 from werkzeug.exceptions import HTTPException
 
 from hookgate.config.schema import Config
-from hookgate.console import dashboard, events, metrics, overview
+from hookgate.console import dashboard, events, metrics, overview, tenants
 from hookgate.console.context import Console, console, event_url, here
 from hookgate.console.guard import protect
 from hookgate.errors import ConfigError, HookgateError, StoreError
@@ -47,6 +47,7 @@ def create_app(config: Config) -> Flask:
     app.add_url_rule("/metrics", view_func=metrics.metrics)
     app.register_blueprint(overview.pages)
     app.register_blueprint(events.pages)
+    app.register_blueprint(tenants.pages)
     dashboard.mount(app)
     for kind in (HookgateError, HTTPException, RedisError):
         app.register_error_handler(kind, _explain)
@@ -72,9 +73,9 @@ def serve(config: Config, host: str, port: int) -> None:
 
 
 def _require_readable() -> None:
-    if request.blueprint in ("overview", "events"):
+    if request.blueprint in ("overview", "events", "tenants"):
         console().store.database.require_readable()
-        if request.blueprint == "events":  # the overview and the metrics report it instead
+        if request.blueprint != "overview":  # the overview and the metrics report it instead
             console().store.binding.require_url()
 
 

@@ -1,12 +1,12 @@
-"""The geometry of the overview's bar charts. The template draws them as SVG."""
+"""The geometry of the charts. The templates draw them as SVG."""
 
 from datetime import datetime
 from typing import NamedTuple
 
 from hookgate.store.figures.stats import Counts
 
-INCOMING = ("accepted", "duplicate", "rejected")
-OUTCOMES = ("done", "unhandled", "dead")
+INCOMING = ("accepted", "duplicate", "filtered", "rejected")
+OUTCOMES = ("done", "unhandled", "failed", "dead")
 
 _SMALLEST = 3  # percent: one failure among thousands must still be seen
 
@@ -45,3 +45,9 @@ def chart(series: dict[datetime, Counts], source: str, names: tuple[str, ...]) -
         bars.append(Bar(f"{at:%H:%M} UTC: {counts}", segments))
     totals = {name: sum(step[name] for step in steps.values()) for name in names}
     return Chart(totals, peak, bars)
+
+
+def outline(values: list[int], peak: int) -> str:
+    """A path of small bars, each 1 wide, in a box 20 high."""
+    heights = ((x, max(round(20 * value / peak), 2)) for x, value in enumerate(values) if value)
+    return "".join(f"M{x} 20v-{height}h.8v{height}z" for x, height in heights)

@@ -23,6 +23,7 @@ from hookgate.telemetry.logs import log, safe
 
 _CHANGES = ("requeue_job_view", "requeue_all")
 _REFUSED = ("delete_job_view", "empty_queue", "compact_queue")
+_QUEUES_SHOWN = 50  # it makes seven calls to Redis for each
 # The dashboard writes some of these into its scripts as they are.
 _ARGUMENTS = {
     "instance_number": "0",
@@ -41,7 +42,15 @@ _PATCHES = {
     r'<a [^>]*id="compact-btn"[^>]*>Compact</a>': "",
     r'<ul class="navbar-nav mr-auto">': r"""\g<0><li class="nav-item">
         <a href="{{ url_for('overview.home') }}" class="nav-link">&larr; hookgate</a></li>""",
+    "</head>": r"""<link rel="stylesheet" href="{{ url_for('static', filename='colors.css') }}">
+        <link rel="stylesheet" href="{{ url_for('static', filename='dashboard.css') }}">\g<0>""",
+    r'<(a|button) [^>]*"requeue-(all|job)-btn"[^>]*>[^<]*</\1>': (
+        r"{% if not g.actor or g.actor.can_change %}\g<0>{% endif %}"
+    ),
+    "d.current_job !== 'idle'": "d.current_job.job_id",
+    "all the registered queues": f"the queues, or the {_QUEUES_SHOWN} that have most to do,",
     "</body>": r"""<p id="failure" role="alert" class="alert alert-danger fixed-top" hidden></p>
+        <script src="{{ url_for('static', filename='focus.js') }}"></script>
         <script src="{{ url_for('static', filename='dashboard.js') }}"></script>\g<0>""",
     r'<div id="job-data"': r"""<p><a href="{{ url_for('dashboard_event', job_id=id) }}">
         This job's event in hookgate</a></p>\g<0>""",
@@ -84,6 +93,8 @@ def mount(app: Flask) -> None:
     app.view_functions["rq_dashboard.requeue_job_view"] = _requeue
     app.view_functions["rq_dashboard.requeue_all"] = _requeue_all
     app.view_functions["rq_dashboard.job_info"] = _job_info
+    app.view_functions["rq_dashboard.list_queues"] = _queues
+    app.view_functions["rq_dashboard.list_workers"] = _workers
     app.add_url_rule("/rq/job/<job_id>/event", "dashboard_event", _to_event)
     app.register_error_handler(NoSuchJobError, lambda _: app.handle_http_exception(NotFound()))
     app.jinja_env.loader = _Patched(app.create_global_jinja_loader())
@@ -128,6 +139,28 @@ def _page_of_jobs(
     found = [job for job in jobs if job]
     shown = [web.serialize_job(job) | {"status": job.get_status(refresh=False)} for job in found]
     return total, _readable(shown)
+
+
+def _queues(instance_number: int) -> dict[str, Any]:
+    store = console().store
+    queues = Queue.all(store.redis)
+    if len(queues) > _QUEUES_SHOWN:
+        work = {name: c.pending + c.events["dead"] for name, c in store.stats.census().items()}
+        queues.sort(key=lambda queue: (-work.get(source_of(queue.name), 0), queue.name))
+    return {"queues": web.serialize_queues(instance_number, sorted(queues[:_QUEUES_SHOWN]))}
+
+
+def _workers(instance_number: int) -> dict[str, Any]:
+    """RQ knows of one job for a worker, and ours run many, so it would call them all idle."""
+    ours = {worker.name: worker for worker in console().store.stats.workers()}
+    found: dict[str, Any] = web.list_workers.__wrapped__(instance_number)
+    for row in found["workers"]:
+        if (worker := ours.get(row["name"])) and worker.release:
+            running = ", ".join(f"{count} of {name}" for name, count in worker.running.items())
+            row["current_job"] = f"{worker.state}: {running}" if running else worker.state
+        if more := len(row["queues"][_QUEUES_SHOWN:]):
+            row["queues"][_QUEUES_SHOWN:] = [f"and {more:,} more"]
+    return found
 
 
 def _job_info(instance_number: int, job_id: str) -> dict[str, Any]:

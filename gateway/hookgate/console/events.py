@@ -6,12 +6,22 @@ from urllib.parse import parse_qsl
 
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
 from hookgate.console.context import console, event_url, fields_of, query_of
+from hookgate.console.text import highlighted, marked
 from hookgate.errors import HookgateError, StoreError
 from hookgate.operating.actions import Action, discard_warnings, for_bulk
-from hookgate.operating.finding import NotFound, all_sources, find_page, select, why_gone
+from hookgate.operating.finding import (
+    NotFound,
+    all_sources,
+    find_page,
+    hidden_by_filters,
+    select,
+    why_gone,
+)
 from hookgate.operating.reading import format_body, timeline
+from hookgate.operating.tenants import tenant_sources, who_is_paused
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.records import STATUSES, Fate
@@ -23,39 +33,52 @@ Verb = Literal["replay", "discard"]
 _PAGE = 50
 _SEARCH_SECONDS = 0.1  # then the page says how far it got, and offers to go on
 _COUNT_SECONDS = 10
+_FEW_SOURCES, _REFERENCES = 100, 12
+_KINDS = {"id": "Delivery ID", "ref": "Reference", "key": "Entity key", "contains": "Body text"}
 _VERB = "<any(replay, discard):verb>"
 
 pages = Blueprint("events", __name__)
+pages.add_app_template_filter(marked)
+pages.add_app_template_filter(highlighted)
 
 
 @pages.get("/events")
 def index() -> tuple[str, int]:
-    config, store = console().config, console().store
-    query, page, mistake = Query(), None, ""
+    config, store, given = console().config, console().store, _with_box_filled(request.args)
+    query, page, mistake, asked = Query(), None, "", given.copy()
+    if given.get("by") in _KINDS:
+        asked[given["by"]] = asked.pop("q", "").strip()
     try:
-        query = query_of(request.args)
+        query = query_of(asked)
         after = request.args.get("after", type=int)
         page = find_page(store, query, _PAGE, after, seconds=_SEARCH_SECONDS)
     except StoreError:
         raise
     except HookgateError as error:  # shown beside the form, to be corrected there
         mistake = str(error)
-    sources = all_sources(config, store)
-    text = query.id or query.contains
-    is_empty = text and page and not page.events
-    searched = ([query.source] if query.source else store.stats.sources()) if is_empty else []
-    types = {type for known in store.history.types(query.source).values() for type in known}
+    sources, text = all_sources(config, store), query.id or query.contains
+    is_empty = page and not (page.events or page.next or "after" in given)
+    # Each source is asked by itself, so of very many only the chosen one is.
+    searched = sources if len(sources) <= _FEW_SOURCES else [query.source] * bool(query.source)
+    types = store.history.types(query.source) if searched else {}
     html = render_template(
         "events.html",
+        given=given,
         page=page,
         mistake=mistake,
         query=query,
         fields=fields_of(query),
         total=store.history.quick_count(query) if page else None,
-        gone=[(s, why) for s in searched if (why := why_gone(store, s, text))],
-        sources=sources,
+        hidden=hidden_by_filters(store, query, _SEARCH_SECONDS / 2) if is_empty else [],
+        gone=[
+            (s, why) for s in searched if is_empty and text and (why := why_gone(store, s, text))
+        ],
+        cause=query.cause and next((c for c in store.stats.causes() if c.digest == query.cause), 0),
+        sources=sources if len(sources) <= _FEW_SOURCES else None,
+        has_tenants=bool(tenant_sources(config, store)),
+        kinds=_KINDS,
         statuses=STATUSES,
-        types=sorted(types - {""})[:500],
+        types=sorted({type for known in types.values() for type in known} - {""})[:500],
     )
     return html, 400 if mistake else 200
 
@@ -69,12 +92,12 @@ def show(job: str) -> str:
         "event.html",
         event=event,
         steps=timeline(event),
+        references=sorted(store.references.of(event.source, payload))[:_REFERENCES],
         headers=sorted(headers.items()),
         query_fields=parse_qsl(payload.query if payload else "", keep_blank_values=True),
         body=format_body(raw, headers.get("content-type", "")),
         size=len(raw),
-        paused=event.status in ("queued", "retrying")
-        and store.stats.census(event.source)[event.source].paused,
+        paused=who_is_paused(store, event),
     )
 
 
@@ -144,6 +167,14 @@ def progress(name: str) -> str:
     if not (task := console().tasks.get(name)):
         abort(404, "The console has restarted since. If events remain, start the action again.")
     return render_template("task.html", ended=task.ended.is_set(), task=task)
+
+
+def _with_box_filled(given: "MultiDict[str, str]") -> "MultiDict[str, str]":
+    """A link's filter goes into the search box, so that the next search replaces it."""
+    given = given.copy()
+    if not given.get("q") and (kind := next(filter(given.get, _KINDS), None)):
+        given["q"], given["by"] = given.pop(kind), kind
+    return given
 
 
 def _event(job: str) -> EventRecord:

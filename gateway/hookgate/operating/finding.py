@@ -16,6 +16,7 @@ from hookgate.store.history.records import EventRecord, moment
 from hookgate.store.records import STATUSES, Fate
 from hookgate.store.store import Store
 
+_SOURCES_NAMED = 50
 _FATES = {
     Fate.EXPIRED: "is past retention",
     Fate.ARCHIVED: "is past retention",
@@ -44,7 +45,8 @@ def all_sources(config: Config, store: Store) -> list[str]:
 
 def require_source(config: Config, store: Store, source: str) -> None:
     if source not in config.source_names and source not in (known := all_sources(config, store)):
-        raise NotFound(f"no source named {source!r}; there are: {', '.join(known) or 'none'}")
+        named = ", ".join(known[:_SOURCES_NAMED] + ["..."] * (len(known) > _SOURCES_NAMED))
+        raise NotFound(f"no source named {source!r}; there are: {named or 'none'}")
 
 
 def checked(config: Config, store: Store, query: Query) -> Query:
@@ -128,6 +130,13 @@ def find_page(
             jobs.append(hit.job)
     page.events = [event for event in store.history.records(jobs) if event]
     return page
+
+
+def hidden_by_filters(store: Store, query: Query, seconds: float) -> list[EventRecord]:
+    """For a search that found nothing: some that it would find, but for the other filters."""
+    name = next((name for name in ("id", "ref", "key", "contains") if getattr(query, name)), "")
+    alone = Query(**{name: getattr(query, name)}) if name else query
+    return [] if alone == query else find_page(store, alone, 5, seconds=seconds).events
 
 
 def guess(store: Store, query: Query, text: str) -> Query:

@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
 
 import msgspec
 
 from hookgate.config.schema import APP, Config
 from hookgate.errors import HookgateError
-from hookgate.operating.tenants import TenantHealth, tenant_health
-from hookgate.store.figures.stats import Census, Memory, Wait, Worker, summed
-from hookgate.store.figures.tenants import has_live_tenants
+from hookgate.operating.tenants import TenantHealth, tenant_health, tenant_sources
+from hookgate.store.figures.stats import Census, Memory, Wait, Worker
 from hookgate.store.store import Store
+
+_WITH_TENANTS_READ = 10  # sources, as each takes several calls to Redis
 
 
 class CatchUp(msgspec.Struct, frozen=True):
@@ -55,18 +58,26 @@ class Health(msgspec.Struct, frozen=True):
     """The last hour's counts for URLs that name no source."""
 
 
-def examine(config: Config, store: Store) -> Health:
+def examine(config: Config, store: Store, *only: str) -> Health:
+    """Of these sources, or of all."""
     stats, storage_error, durability = store.stats, "", config.durability
-    workers, census, last_hour = stats.workers(), stats.census(), summed(stats.series("hour"))
-    serving = Counter(name for w in workers if not w.is_outdated for name in w.sources)
+    workers, census, last_hour = stats.workers(), stats.census(*only), stats.recent("hour")
+    serving = Counter(chain.from_iterable(w.sources for w in workers if not w.is_outdated))
     waits: dict[str, Wait | None] = defaultdict(lambda: None)
     for wait in stats.waits([name for name, counted in census.items() if counted.pending]):
         waits[wait.source] = waits[wait.source] or wait
     sources, nothing = [], Census()
-    for name in dict.fromkeys([*config.sources, *census]):
+    notes = stats.catch_ups([name for name, source in config.sources.items() if source.catch_up])
+
+    def load(name: str) -> tuple[int, int]:
+        counted = census.get(name, nothing)
+        return counted.pending + counted.events["dead"], last_hour[name]["accepted"]
+
+    with_tenants = [name for name in tenant_sources(config, store) if not only or name in only]
+    with_tenants = sorted(with_tenants, key=load)[-_WITH_TENANTS_READ:]
+    for name in only or dict.fromkeys([*config.sources, *census]):
         counted, longest = census.get(name, nothing), waits[name]
-        has_tenants = name in config.sources and bool(config.sources[name].tenant)
-        has_tenants = has_tenants or (name == APP and has_live_tenants(store.redis, name))
+        has_tenants = name in with_tenants
         sources.append(
             SourceHealth(
                 name=name,
@@ -79,7 +90,7 @@ def examine(config: Config, store: Store) -> Health:
                 longest_wait=longest,
                 workers=serving[name],
                 last_hour=last_hour[name],
-                catch_up=_catch_up(config, store, name),
+                catch_up=_catch_up(notes[name]) if name in notes else None,
                 tenants=tenant_health(store, name, counted.events) if has_tenants else None,
             )
         )
@@ -101,8 +112,5 @@ def examine(config: Config, store: Store) -> Health:
     )
 
 
-def _catch_up(config: Config, store: Store, name: str) -> CatchUp | None:
-    settings = config.sources.get(name)
-    if not (settings and settings.catch_up and (note := store.notes.get(f"catch-up:{name}"))):
-        return None
+def _catch_up(note: dict[str, Any]) -> CatchUp:
     return CatchUp(datetime.fromtimestamp(note["checked_at"], UTC), note["ok"], note["message"])

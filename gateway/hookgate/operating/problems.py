@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from heapq import nlargest
 from itertools import islice
 from typing import Literal, get_args
 
@@ -12,8 +13,9 @@ from hookgate.config.schema import Config
 from hookgate.operating.archiving import archive_problem
 from hookgate.operating.health import Health, SourceHealth
 from hookgate.operating.reading import error_line
-from hookgate.operating.words import ago, counted, duration, fix_for, size
-from hookgate.store.figures.stats import Wait, reasons_of
+from hookgate.operating.rejections import advice_for
+from hookgate.operating.words import ago, counted, duration, size
+from hookgate.store.figures.stats import Wait, Worker, reasons_of
 from hookgate.store.history.interface import Query
 from hookgate.store.redis.keys import DESTINATION, ENDPOINT
 from hookgate.store.store import Store
@@ -45,6 +47,7 @@ _NEARLY_FULL = 0.9  # done events are dropped from 0.8 on, so what is left canno
 _PATIENCE = 30  # seconds of waiting or failing before that is more than a passing moment
 _MANY_FAILING = 10
 _SAMPLE = 20  # retrying events that are read for their errors
+_SAMPLED = 10  # sources for which that is done; the others are judged by their counts
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -59,12 +62,29 @@ def problems_of(config: Config, store: Store, health: Health) -> list[Problem]:
     problems = list(_of_installation(config, health))
     if trouble := archive_problem(store):
         problems.append(Problem("archive", "", *trouble))
+    retrying = [source for source in health.sources if source.events["retrying"]]
+    sampled = {s.name for s in nlargest(_SAMPLED, retrying, lambda s: s.events["retrying"])}
+    workers = [(w, set(w.sources)) for w in health.workers if not w.is_outdated]
     for source in health.sources:
-        if not source.is_idle:
-            problems += _of_source(config, health, source)
-            problems += _failing(store, source) if source.events["retrying"] else ()
+        if source.is_idle:
+            continue
+        problems += _of_source(config, health, source, workers)
+        if source.name in sampled:
+            problems += _failing(store, source)
+        elif source.events["retrying"] and source.last_hour["failed"] >= _MANY_FAILING:
+            problems.append(Problem("failing", source.name, f"{_retrying(source)}."))
+        if source.last_hour["rejected"]:
             problems += _rejections(config, source.name, source.last_hour)
     return problems + list(_rejections(config, "", health.unknown_source))
+
+
+def by_urgency(sources: list[SourceHealth], problems: list[Problem]) -> list[SourceHealth]:
+    """Those with a problem or a pause first; then by their last hour's deliveries."""
+    troubled = {problem.source for problem in problems}
+    return sorted(
+        sources,
+        key=lambda s: (s.name not in troubled and not s.paused, -s.last_hour.get("accepted", 0)),
+    )
 
 
 def _of_installation(config: Config, health: Health) -> Iterator[Problem]:
@@ -93,7 +113,9 @@ def _of_installation(config: Config, health: Health) -> Iterator[Problem]:
             yield Problem("destination", "", f"{text} one request at a time: bring it back up.")
 
 
-def _of_source(config: Config, health: Health, source: SourceHealth) -> Iterator[Problem]:
+def _of_source(
+    config: Config, health: Health, source: SourceHealth, workers: list[tuple[Worker, set[str]]]
+) -> Iterator[Problem]:
     name, events = source.name, source.events
     waiting = counted(events["queued"] + events["retrying"], "event")
     if source.is_refused:
@@ -118,7 +140,8 @@ def _of_source(config: Config, health: Health, source: SourceHealth) -> Iterator
         text = (
             f"{name}: an event has waited {duration(wait.seconds)}, and {events['queued']:,} in all"
         )
-        yield Problem("backlog", name, f"{text} are queued. {_why_waiting(health, wait)}".rstrip())
+        why = _why_waiting(health, wait, [worker for worker, served in workers if name in served])
+        yield Problem("backlog", name, f"{text} are queued. {why}".rstrip())
     if dead := events["dead"]:
         text = f"{name}: {counted(dead, 'dead letter')}. Fix the cause and replay, or discard."
         yield Problem("dead", name, text, _whose(source))
@@ -131,8 +154,7 @@ def _whose(source: SourceHealth) -> str:
     return f"(Failing tenants: {failing}.)" if failing else ""
 
 
-def _why_waiting(health: Health, wait: Wait) -> str:
-    serving = [w for w in health.workers if wait.source in w.sources and not w.is_outdated]
+def _why_waiting(health: Health, wait: Wait, serving: list[Worker]) -> str:
     if health.suspended or not serving or wait.handler in health.destinations_down:
         return ""  # a problem of its own says so
     if wait.handler == ENDPOINT:
@@ -166,14 +188,16 @@ def _failing(store: Store, source: SourceHealth) -> Iterator[Problem]:
             last, seconds = handler.attempts[-1], (now - event.received_at).total_seconds()
             is_failure = last.outcome == "failed" or last.detail.startswith(NO_HANDLER)
             if is_failure and (count >= _MANY_FAILING or seconds > _PATIENCE):
-                text = (
-                    f"{source.name}: {counted(count, 'event')} retrying. Fix the cause before the"
-                )
                 detail = f"{handler.handler}: {error_line(last.detail)}"
                 if event.tenant:
                     detail = f"tenant {event.tenant}, {detail} {_whose(source)}".rstrip()
-                yield Problem("failing", source.name, f"{text} attempts run out:", detail)
+                yield Problem("failing", source.name, f"{_retrying(source)}:", detail)
                 return
+
+
+def _retrying(source: SourceHealth) -> str:
+    events = counted(source.events["retrying"], "event")
+    return f"{source.name}: {events} retrying. Fix the cause before the attempts run out"
 
 
 def _rejections(config: Config, name: str, counts: Counter[str]) -> Iterator[Problem]:
@@ -186,5 +210,5 @@ def _rejections(config: Config, name: str, counts: Counter[str]) -> Iterator[Pro
         reason = reasons.most_common(1)[0][0]
         text = f"{counted(counts['rejected'], 'request')} rejected in the last hour"
         text += ", and none accepted" if is_all else ""
-        text = f"{name or 'Unknown sources'}: {text}, mostly for {reason}. {fix_for(reason)}"
-        yield Problem("rejections", name, text)
+        text = f"{name or 'Unknown sources'}: {text}, mostly for {reason}."
+        yield Problem("rejections", name, f"{text} {advice_for(config, name, reason)}")

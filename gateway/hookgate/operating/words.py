@@ -1,19 +1,21 @@
 """Times, amounts and advice, worded the same everywhere."""
 
-from datetime import UTC, datetime, timedelta
+import re
+from datetime import UTC, datetime, time, timedelta
 
 from hookgate.config.durations import parse_duration
+from hookgate.config.schema import Source
 from hookgate.errors import HookgateError
 
 FIXES = {
     "bad_signature": "The secret differs from the sender's, or a proxy changed the body. Put the "
-    "sender's current secret in this source's `secret_env`, and restart the ingress; for a "
-    "tenant's own secret, use `hookgate tenants put`.",
+    "sender's current secret in {secret}.",
     "clock_skew": "Check this machine's clock (NTP). If it is right, an old request was resent.",
     "missing_header": "The request was not signed. Set a secret at the sender, check this "
     "source's `sender`, and see that no proxy drops the header. Scanners cause this too.",
     "malformed_header": "The signature is in another format: check this source's `sender`.",
-    "wrong_url": "This sender signs the URL. Set `public_url` to the address that it was given.",
+    "wrong_url": "This sender signs the URL. Set `public_url` to the address that it was "
+    "given.{url}",
     "content_encoding": "The body is not as it was signed. Turn off compression of requests at "
     "the sender or the proxy.",
     "bad_handshake": "The sender's check of the URL failed: compare its verify token or secret "
@@ -39,20 +41,42 @@ FIXES = {
     "unavailable": "Redis could not store the event. Run `hookgate check`; then have the sender "
     "send again, unless it retries by itself.",
 }
-"""The likely fix for each reason that a request is turned away."""
+"""The likely fix for each reason that a request is turned away. `fix_for` fills them in."""
+
+_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
+_SECOND = re.compile(r"[\d-]+.\d\d:\d\d:\d\d(Z|[+-][\d:]+)?")
 
 
-def fix_for(reason: str) -> str:
-    return FIXES.get(reason, "See the ingress's log.")
+def fix_for(reason: str, source: Source | None = None, url: str | None = None) -> str:
+    secret = "this source's `secret_env`, and restart the ingress"
+    if source and source.has_tenant_urls:
+        secret = "the tenant's record, with `hookgate tenants put`"
+    elif source and (places := [*_listed(source.secret_env), *_listed(source.secret_file)]):
+        secret = " or ".join(f"`{place}`" for place in places) + ", and restart the ingress"
+    tried = f" Signatures are now checked against `{url.partition('?')[0]}`." if url else ""
+    fix = FIXES.get(reason, "See the ingress's log.")
+    return fix.replace("{secret}", secret).replace("{url}", tried)
 
 
-def parse_moment(text: str) -> datetime:
-    """A time ago, such as 2h, or a date and time, in UTC unless it says otherwise."""
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def parse_moment(text: str, *, is_end: bool = False) -> datetime:
+    """A time ago, such as 2h, or a date and time, in UTC unless it says otherwise.
+
+    The end of a range takes in all of the day or the second that it names.
+    """
     text = text.strip()
     try:
         if (past := parse_duration(text)) is not None:
             return datetime.now(UTC) - timedelta(seconds=past)
-        moment = datetime.fromisoformat(text)
+        written = text.partition("UTC")[0].strip()  # as pasted from a page, with what follows it
+        moment = datetime.fromisoformat(written)
+        if is_end and _DAY.fullmatch(written):
+            moment = datetime.combine(moment, time.max)
+        elif is_end and _SECOND.fullmatch(written):
+            moment = moment.replace(microsecond=999_999)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise HookgateError(f"{text!r} is not like 30m, 2h, 3d or 2027-01-31T09:00") from None
@@ -74,6 +98,11 @@ def ago(moment: datetime) -> str:
     return "just now" if seconds < 10 else f"{duration(seconds)} ago"
 
 
+def ahead(moment: datetime) -> str:
+    seconds = (moment - datetime.now(UTC)).total_seconds()
+    return "now" if seconds < 1 else f"in {duration(seconds)}"
+
+
 def stamp(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}"
 
@@ -83,6 +112,12 @@ def size(count: float) -> str:
         if count >= length:
             return f"{count / length:.1f} {unit}"
     return counted(int(count), "byte")
+
+
+def amount(value: float) -> str:
+    if 0 < value < 0.1:
+        return "<0.1"
+    return f"{value:,.{1 if 0 < value < 10 else 0}f}"
 
 
 def counted(count: int, noun: str) -> str:

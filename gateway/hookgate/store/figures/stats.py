@@ -2,12 +2,16 @@
 
 import json
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 from redis import Redis
 
+from hookgate.store.figures.handlers import HandlerStats
+from hookgate.store.figures.recent import Period, Recent
 from hookgate.store.history.records import moment
 from hookgate.store.messages import Backlog, Note, Survey
 from hookgate.store.records import STATUSES, Outage, StoredSource
@@ -18,8 +22,6 @@ from hookgate.store.redis.scripts import run_script
 Counts = defaultdict[str, Counter[str]]
 """By source, then by the counter's name."""
 
-Period = Literal["hour", "day"]
-_STEPS = {"hour": (keys.MINUTE, 60, 60), "day": (keys.HOUR, 3600, 24)}
 _read_source = msgspec.msgpack.Decoder(StoredSource).decode
 
 
@@ -69,6 +71,8 @@ class Rejection(msgspec.Struct, frozen=True):
     message: str
     request_id: str
     tenant: str = ""
+    url: str = ""
+    """As it reached the ingress, with no query, which may hold a token."""
 
 
 class Worker(msgspec.Struct, frozen=True):
@@ -84,6 +88,7 @@ class Worker(msgspec.Struct, frozen=True):
     """Empty for a stock worker."""
     is_outdated: bool
     """It is of an earlier hookgate, which can claim nothing from this format."""
+    started_at: datetime | None = None
 
 
 class Memory(msgspec.Struct, frozen=True):
@@ -99,6 +104,11 @@ class Memory(msgspec.Struct, frozen=True):
 class Stats:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
+        self._recent = {
+            "hour": Recent(redis, keys.MINUTE, "hour"),
+            "day": Recent(redis, keys.HOUR, "day"),
+        }
+        self.handlers = HandlerStats(redis)
 
     def sources(self) -> list[str]:
         """Every one that has stored an event, or been paused."""
@@ -138,19 +148,22 @@ class Stats:
 
     def totals(self) -> Counts:
         with redis_errors(self._redis):
-            return _by_source(self._redis.hgetall(keys.TOTALS))  # type: ignore[arg-type]
+            found: Any = self._redis.hgetall(keys.TOTALS)
+        return _by_source({field.decode(): int(value) for field, value in found.items()})
 
-    def series(self, period: Period) -> dict[datetime, Counts]:
-        """The last hour by the minute, or the last day by the hour; oldest first."""
-        prefix, seconds, length = _STEPS[period]
+    def recent(self, period: Period) -> Counts:
+        return _by_source(self._recent[period].sums())
+
+    def series(self, period: Period, wanted: Mapping[str, Iterable[str]]) -> dict[datetime, Counts]:
+        """These sources' counters: the last hour by the minute, or the last day by the hour."""
+        fields = [f"{source}:{name}" for source, names in wanted.items() for name in names]
+        return {at: _by_source(step) for at, step in self._recent[period].series(fields).items()}
+
+    def catch_ups(self, sources: list[str]) -> dict[str, Any]:
+        """What catch-up last noted of each, if it has run."""
         with redis_errors(self._redis):
-            current = self._redis.time()[0] // seconds
-            steps = range(current - length + 1, current + 1)
-            pipeline = self._redis.pipeline(transaction=False)
-            for step in steps:
-                pipeline.hgetall(f"{prefix}{step}")
-            found = zip(steps, pipeline.execute(), strict=True)
-        return {datetime.fromtimestamp(step * seconds, UTC): _by_source(f) for step, f in found}
+            notes: Any = sources and self._redis.mget(f"{keys.NOTE}catch-up:{s}" for s in sources)
+        return {name: json.loads(note) for name, note in zip(sources, notes, strict=True) if note}
 
     def causes(self) -> list[Cause]:
         """Latest first."""
@@ -186,16 +199,8 @@ class Stats:
 
     def workers(self) -> list[Worker]:
         """Those that take our jobs. RQ's own reader would also delete records as it went."""
-        fields = (
-            "hostname",
-            "pid",
-            "state",
-            "queues",
-            "concurrency",
-            "death",
-            "release",
-            "running",
-        )
+        fields = ["hostname", "pid", "state", "queues", "concurrency", "death"]
+        fields += ["release", "running", "birth"]
         with redis_errors(self._redis):
             names = sorted(self._redis.smembers(keys.WORKERS))
             pipeline = self._redis.pipeline(transaction=False)
@@ -204,18 +209,17 @@ class Stats:
             found = pipeline.execute()
         workers = []
         for name, values in zip(names, found, strict=True):
-            host, pid, state, queues, slots, death, release, running = (
+            host, pid, state, queues, slots, death, release, running, birth = (
                 (v or b"").decode() for v in values
             )
-            ours = [queue for queue in queues.split(",") if queue.startswith(keys.ORIGIN)]
-            if ours and not death:
-                sources = [keys.source_of(queue) for queue in ours]
+            if (sources := _sources_of(queues)) and not death:
                 short = name.decode().split(":", 2)[2]  # type: ignore[union-attr]
                 facts = (
                     int(slots or 1),
                     json.loads(running or "{}"),
                     release,
                     bool(slots and not release),
+                    datetime.fromisoformat(birth) if birth else None,
                 )
                 workers.append(Worker(short, host, pid, state, sources, *facts))
         return workers
@@ -254,26 +258,25 @@ class Stats:
         return seconds * 1_000_000 + microseconds
 
 
-def summed(series: dict[datetime, Counts]) -> Counts:
-    total: Counts = defaultdict(Counter)
-    for counts in series.values():
-        for source, names in counts.items():
-            total[source].update(names)
-    return total
+@lru_cache(8)  # the workers of one release all have the same, and there may be thousands
+def _sources_of(queues: str) -> list[str]:
+    return [keys.source_of(queue) for queue in queues.split(",") if queue.startswith(keys.ORIGIN)]
 
 
 def reasons_of(counts: Counter[str]) -> Counter[str]:
     """Rejections by reason."""
+    if not counts["rejected"]:
+        return Counter()
     parts = ((*name.partition("rejected:"), count) for name, count in counts.items())
     return Counter({reason: count for _, _, reason, count in parts if reason})
 
 
-def _by_source(fields: dict[bytes, bytes]) -> Counts:
+def _by_source(fields: dict[str, int]) -> Counts:
     """Adds `rejected`, the sum over its reasons."""
     counts: Counts = defaultdict(Counter)
     for field, value in fields.items():
-        source, _, name = field.decode().partition(":")
-        counts[source][name] = int(value)
+        source, _, name = field.partition(":")
+        counts[source][name] = value
         if name.startswith("rejected:"):
-            counts[source]["rejected"] += int(value)
+            counts[source]["rejected"] += value
     return counts

@@ -2,20 +2,43 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from redis import Redis
 
+from hookgate.config.schema import APP
+from hookgate.senders.names import storable
+from hookgate.store.history.records import moment
+from hookgate.store.records import Outage, Route
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
-from hookgate.store.registry.keys import BUSIEST
+from hookgate.store.registry.keys import ALL_ENDPOINTS, BUSIEST, ENDPOINTS, TENANTS
 
 TenantCounts = defaultdict[str, Counter[str]]
 """By source, then by tenant."""
 
+COUNTED = ("queued", "retrying", "dead")
+
 _PERIOD, _PERIODS = 600, 6
 _ADDED, _KEPT = 50, 500
+_SCANNED = 2000  # names in one call: about a millisecond
+
+
+class TenantState(NamedTuple):
+    queued: int
+    """Or running."""
+    retrying: int
+    dead: int
+    paused: bool
+
+
+class EndpointState(NamedTuple):
+    events: list[str]
+    failing_since: datetime | None
 
 
 def add_busiest(redis: Redis, counts: TenantCounts) -> None:
@@ -45,7 +68,94 @@ def paused_tenants(redis: Redis, source: str, most: int) -> list[str]:
         return sorted(name.decode() for name in names)
 
 
-def has_live_tenants(redis: Redis, source: str) -> bool:
-    """Whether any is paused, or has an event that is not done."""
+def uses_tenants(redis: Redis, source: str) -> bool:
+    """Whether any is paused, has an event that is not done, or has an endpoint."""
+    signs = keys.TENANT_WEIGHTS + source, keys.PAUSED_TENANTS + source
     with redis_errors(redis):
-        return bool(redis.exists(keys.TENANT_WEIGHTS + source, keys.PAUSED_TENANTS + source))
+        return bool(redis.exists(*signs, *[ALL_ENDPOINTS] * (source == APP)))
+
+
+def tenant_states(redis: Redis, source: str, tenants: Sequence[str]) -> list[TenantState]:
+    if not tenants:
+        return []
+    pipeline = redis.pipeline(transaction=False)
+    for status in COUNTED:
+        pipeline.zmscore(f"{keys.TENANT_COUNTS}{source}:{status}", list(tenants))
+    pipeline.smismember(keys.PAUSED_TENANTS + source, list(tenants))
+    with redis_errors(redis):
+        rows = zip(*pipeline.execute(), strict=True)
+    return [TenantState(int(q or 0), int(r or 0), int(d or 0), bool(p)) for q, r, d, p in rows]
+
+
+def ranked(redis: Redis, source: str, status: str, start: int, most: int) -> list[str]:
+    """Those with events of this status, most first."""
+    with redis_errors(redis):
+        key = f"{keys.TENANT_COUNTS}{source}:{status}"
+        found: Any = redis.zrange(key, start, start + most - 1, desc=True)
+    return [name.decode() for name in found]
+
+
+def tenant_totals(redis: Redis, source: str) -> dict[str, int]:
+    """How many tenants have events of each status, are paused, and are registered."""
+    pipeline = redis.pipeline(transaction=False)
+    for status in COUNTED:
+        pipeline.zcard(f"{keys.TENANT_COUNTS}{source}:{status}")
+    pipeline.scard(keys.PAUSED_TENANTS + source)
+    if source == APP:
+        pipeline.scard(ALL_ENDPOINTS)
+    else:
+        pipeline.hlen(TENANTS + source)
+    with redis_errors(redis):
+        return dict(zip((*COUNTED, "paused", "registered"), pipeline.execute(), strict=True))
+
+
+def is_registered(redis: Redis, source: str, tenant: str) -> bool:
+    """For `app`, whether it has an endpoint."""
+    with redis_errors(redis):
+        if source == APP:
+            return bool(redis.exists(ENDPOINTS + tenant))
+        return bool(redis.hexists(TENANTS + source, tenant))
+
+
+def scan_names(
+    redis: Redis, source: str, text: str, cursor: int, *, paused: bool = False
+) -> tuple[int, list[str]]:
+    """One step through the registered or the paused whose names hold this text, in any case.
+
+    Gives the next cursor too, which is 0 at the end.
+    """
+    pattern, prefix = f"*{''.join(map(_either_case, text))}*", ""
+    found: Any
+    with redis_errors(redis):
+        if paused:
+            cursor, found = redis.sscan(keys.PAUSED_TENANTS + source, cursor, pattern, _SCANNED)
+        elif source == APP:
+            prefix = ENDPOINTS
+            cursor, found = redis.sscan(ALL_ENDPOINTS, cursor, prefix + pattern, _SCANNED)
+        else:
+            cursor, found = redis.hscan(TENANTS + source, cursor, pattern, _SCANNED)
+    return cursor, sorted(name.decode().removeprefix(prefix) for name in found)
+
+
+def endpoint_states(redis: Redis, tenant: str) -> dict[str, EndpointState]:
+    """By name. These are not encrypted, as the scripts route by them."""
+    with redis_errors(redis):
+        routes: Any = redis.hgetall(keys.ENDPOINT_ROUTES + tenant)
+        names, pipeline = sorted(name.decode() for name in routes), redis.pipeline(False)
+        for name in names:  # the scope is as `scope_of_lane` in limits.lua writes it
+            pipeline.hget(keys.OUTAGES, f"{keys.ENDPOINT}\n{APP} {tenant}\0{keys.ENDPOINT}{name}")
+        outages = [o and msgspec.msgpack.decode(o, type=Outage) for o in pipeline.execute()]
+    return {
+        name: EndpointState(
+            [*map("*".join, msgspec.msgpack.decode(routes[name.encode()], type=Route).globs)],
+            moment(outage.since) if outage else None,
+        )
+        for name, outage in zip(names, outages, strict=True)
+    }
+
+
+def _either_case(character: str) -> str:
+    """As a part of Redis's pattern, which matches bytes."""
+    if character.isascii() and character.isalpha():
+        return f"[{character.lower()}{character.upper()}]"
+    return "\\" + character if character in "*?[]\\" else storable(character)

@@ -87,8 +87,10 @@ class RedisHistory:
 
     def types(self, source: str = "") -> dict[str, list[str]]:
         with redis_errors(self._redis):
-            stored = sorted(_texts(self._redis.smembers(keys.SOURCES)))
-            sources = [name for name in stored if source in ("", name)]
+            if source:
+                sources = [source] if self._redis.sismember(keys.SOURCES, source) else []
+            else:
+                sources = sorted(_texts(self._redis.smembers(keys.SOURCES)))
             pipeline = self._redis.pipeline(transaction=False)
             for name in sources:
                 pipeline.smembers(keys.TYPES + name)

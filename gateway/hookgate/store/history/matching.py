@@ -1,12 +1,10 @@
 """Whether an event fits a query, wherever it is kept."""
 
-import json
-from urllib.parse import quote_plus
-
 from hookgate.handling.patterns import matcher
 from hookgate.senders.names import storable
 from hookgate.store.history.interface import Hit, Query
 from hookgate.store.history.references import References
+from hookgate.store.history.text import Needle
 from hookgate.store.packing import Payload
 from hookgate.store.records import STATUSES, StoredEvent
 
@@ -19,7 +17,7 @@ class Matcher:
         self._query = query
         self._references = references
         self._low, self._high = span(query)
-        self._needles = _spellings(query.contains)
+        self._needle = Needle(query.contains) if query.contains else None
         self.fits_type = matcher(query.types or ["*"])
 
     def fits(self, hit: Hit) -> bool:
@@ -40,10 +38,7 @@ class Matcher:
         return has_key and (not cause or any(job.cause == cause for job in event.jobs))
 
     def fits_text(self, payload: Payload | None) -> bool:
-        if not self._needles:
-            return True
-        body = payload.body.lower() if payload else b""
-        return any(needle in body for needle in self._needles)
+        return not self._needle or self._needle.is_in(payload.body if payload else b"")
 
     def fits_reference(self, source: str, payload: Payload | None) -> bool:
         ref = self._query.ref
@@ -84,12 +79,3 @@ def span(query: Query) -> tuple[int, int]:
     low = round(query.since.timestamp() * 1e6) if query.since else 0
     high = round(query.until.timestamp() * 1e6) if query.until else END_OF_TIME
     return low, min(high, query.as_of or END_OF_TIME)
-
-
-def _spellings(text: str) -> set[bytes]:
-    """As it is, and as JSON or a form would write it."""
-    forms = {text, text.lower(), text.title(), text.upper()}  # bytes.lower() knows only ASCII
-    forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
-    forms |= {form.replace("/", "\\/") for form in forms}
-    encoded = {form.encode(errors="backslashreplace") for form in forms if form}
-    return {form.lower() for form in encoded | {quote_plus(form).encode() for form in encoded}}

@@ -37,6 +37,10 @@ class HandlerRecord(msgspec.Struct, frozen=True):
     cause: str | None
     """Its group of dead letters."""
     attempts: list[AttemptRecord]
+    next_attempt_at: datetime | None = None
+    """While it is retrying, or waits out a debounce."""
+    attempts_left: int | None = None
+    """While it is retrying."""
 
     @classmethod
     def of(cls, id: str, job: StoredJob, packed: bytes) -> Self:
@@ -47,7 +51,8 @@ class HandlerRecord(msgspec.Struct, frozen=True):
         ]
         waiting = job.state == "waiting"
         status = "queued" if waiting else job.state
-        return cls(id, job.handler, status, waiting, job.key, job.cause or None, attempts)
+        ahead = moment(job.due) if job.due else None, job.attempts_left or None
+        return cls(id, job.handler, status, waiting, job.key, job.cause or None, attempts, *ahead)
 
 
 class EventRecord(msgspec.Struct, frozen=True):
