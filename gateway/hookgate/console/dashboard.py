@@ -13,13 +13,14 @@ from rq_dashboard import web
 from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
-from hookgate.console.context import console, event_url
+from hookgate.console.context import actor, console, event_url
 from hookgate.operating.actions import Action, for_bulk
 from hookgate.operating.finding import all_sources, require_source
+from hookgate.operating.tasks import Order
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.redis.keys import queue_name, source_of
-from hookgate.telemetry.logs import log, safe
+from hookgate.telemetry.logs import safe
 
 _CHANGES = ("requeue_job_view", "requeue_all")
 _REFUSED = ("delete_job_view", "empty_queue", "compact_queue")
@@ -42,10 +43,10 @@ _PATCHES = {
     r'<a [^>]*id="compact-btn"[^>]*>Compact</a>': "",
     r'<ul class="navbar-nav mr-auto">': r"""\g<0><li class="nav-item">
         <a href="{{ url_for('overview.home') }}" class="nav-link">&larr; hookgate</a></li>""",
-    "</head>": r"""<link rel="stylesheet" href="{{ url_for('static', filename='colors.css') }}">
-        <link rel="stylesheet" href="{{ url_for('static', filename='dashboard.css') }}">\g<0>""",
+    "</head>": r"""<link rel="stylesheet"
+        href="{{ url_for('static', filename='dashboard.css') }}">\g<0>""",
     r'<(a|button) [^>]*"requeue-(all|job)-btn"[^>]*>[^<]*</\1>': (
-        r"{% if not g.actor or g.actor.can_change %}\g<0>{% endif %}"
+        r"{% if can_change %}\g<0>{% endif %}"
     ),
     "d.current_job !== 'idle'": "d.current_job.job_id",
     "all the registered queues": f"the queues, or the {_QUEUES_SHOWN} that have most to do,",
@@ -188,8 +189,7 @@ def _requeue(job_id: str) -> dict[str, Any]:
     store, event = console().store, _event_of(job_id)
     if event.status != "dead":
         abort(409, f"The event is no longer dead: it is {event.status}.")
-    Action("replay").on_one(store, event)
-    log.info("replay", source=event.source, id=event.id)
+    Action("replay").on_one(store, actor(), event)
     return {"status": "OK"}
 
 
@@ -200,7 +200,7 @@ def _requeue_all(queue_name: str) -> dict[str, Any]:
     require_source(console().config, store, source)
     query = for_bulk(store, Query(source=source))
     count = store.history.quick_count(query)
-    console().tasks.start(Action("replay"), query)
+    console().tasks.start(actor(), Order("replay", query))
     return {"status": "OK", "count": count}
 
 

@@ -1,41 +1,31 @@
-"""The list of events, an event's page, and replaying or discarding them."""
+"""The list of events, an event's page and its body."""
 
 import re
-from typing import Literal
 from urllib.parse import parse_qsl
 
-from flask import Blueprint, abort, redirect, render_template, request, url_for
+from flask import Blueprint, render_template, request
 from werkzeug import Response
 from werkzeug.datastructures import MultiDict
 
-from hookgate.console.context import console, event_url, fields_of, query_of
+from hookgate.console.context import SEARCH_SECONDS, console, fields_of, query_of
 from hookgate.console.text import highlighted, marked
 from hookgate.errors import HookgateError, StoreError
-from hookgate.operating.actions import Action, discard_warnings, for_bulk
 from hookgate.operating.finding import (
     NotFound,
     all_sources,
     find_page,
     hidden_by_filters,
-    select,
     why_gone,
 )
 from hookgate.operating.reading import format_body, timeline
 from hookgate.operating.tenants import tenant_sources, who_is_paused
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
-from hookgate.store.records import STATUSES, Fate
-from hookgate.store.redis.keys import source_of_event
-from hookgate.telemetry.logs import log
-
-Verb = Literal["replay", "discard"]
+from hookgate.store.records import STATUSES
 
 _PAGE = 50
-_SEARCH_SECONDS = 0.1  # then the page says how far it got, and offers to go on
-_COUNT_SECONDS = 10
 _FEW_SOURCES, _REFERENCES = 100, 12
 _KINDS = {"id": "Delivery ID", "ref": "Reference", "key": "Entity key", "contains": "Body text"}
-_VERB = "<any(replay, discard):verb>"
 
 pages = Blueprint("events", __name__)
 pages.add_app_template_filter(marked)
@@ -51,7 +41,7 @@ def index() -> tuple[str, int]:
     try:
         query = query_of(asked)
         after = request.args.get("after", type=int)
-        page = find_page(store, query, _PAGE, after, seconds=_SEARCH_SECONDS)
+        page = find_page(store, query, _PAGE, after, seconds=SEARCH_SECONDS)
     except StoreError:
         raise
     except HookgateError as error:  # shown beside the form, to be corrected there
@@ -69,7 +59,7 @@ def index() -> tuple[str, int]:
         query=query,
         fields=fields_of(query),
         total=store.history.quick_count(query) if page else None,
-        hidden=hidden_by_filters(store, query, _SEARCH_SECONDS / 2) if is_empty else [],
+        hidden=hidden_by_filters(store, query, SEARCH_SECONDS / 2) if is_empty else [],
         gone=[
             (s, why) for s in searched if is_empty and text and (why := why_gone(store, s, text))
         ],
@@ -114,61 +104,6 @@ def download(job: str) -> Response:
     return Response(raw, headers=disposition, mimetype="application/octet-stream")
 
 
-@pages.post(f"/events/<job>/{_VERB}")
-def change(job: str, verb: Verb) -> Response:
-    store, source = console().store, source_of_event(job)
-    discarded = redirect(url_for(".index", source=source, notice="discarded"), 303)
-    try:
-        event = _event(job)
-        result = _action(verb).try_one(store, event)
-    except HookgateError:
-        if verb == "discard" and store.intake.fate_of(job) is Fate.DISCARDED:  # sent twice
-            return discarded
-        raise
-    log.info(verb, source=event.source, id=event.id)
-    return discarded if verb == "discard" else redirect(event_url(event, notice=result), 303)
-
-
-@pages.get(f"/bulk/{_VERB}")
-def confirm(verb: Verb) -> str:
-    store = console().store
-    query = for_bulk(store, query_of(request.args))
-    is_plain = query.statuses == ("dead",) and (verb == "replay" or not query.cause)
-    total = with_all = store.history.quick_count(query) if is_plain else None
-    warnings = []
-    if total is None:
-        hits = select(store, query, _COUNT_SECONDS)
-        total, with_all = (len(Action(verb, all).would_take(store, hits)) for all in (False, True))
-        warnings = discard_warnings(store, query, hits) if verb == "discard" else []
-    return render_template(
-        "confirm.html",
-        verb=verb,
-        query=query,
-        total=total,
-        with_all=with_all,
-        warnings=warnings,
-        fields=fields_of(query),
-        cause=next((c for c in store.stats.causes() if c.digest == query.cause), None),
-        page=find_page(store, query, 5, seconds=_SEARCH_SECONDS),
-    )
-
-
-@pages.post(f"/bulk/{_VERB}")
-def start(verb: Verb) -> Response:
-    query = query_of(request.form)
-    if not query.as_of:
-        abort(400, "A bulk action starts from the page that counts its events.")
-    name = console().tasks.start(_action(verb), for_bulk(console().store, query))
-    return redirect(url_for(".progress", name=name), 303)
-
-
-@pages.get("/tasks/<name>")
-def progress(name: str) -> str:
-    if not (task := console().tasks.get(name)):
-        abort(404, "The console has restarted since. If events remain, start the action again.")
-    return render_template("task.html", ended=task.ended.is_set(), task=task)
-
-
 def _with_box_filled(given: "MultiDict[str, str]") -> "MultiDict[str, str]":
     """A link's filter goes into the search box, so that the next search replaces it."""
     given = given.copy()
@@ -181,7 +116,3 @@ def _event(job: str) -> EventRecord:
     if event := console().store.history.records([job])[0]:
         return event
     raise NotFound("no such event is stored: it may have been discarded, or be past retention")
-
-
-def _action(verb: Verb) -> Action:
-    return Action(verb, "all" in request.form, request.form.get("handler") or None)

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 
-from flask import Blueprint, redirect, render_template, request, url_for
-from werkzeug import Response
+from flask import Blueprint, render_template, request
 
 from hookgate.console.charts import INCOMING, OUTCOMES, Chart, chart, outline
 from hookgate.console.context import console
@@ -17,7 +16,6 @@ from hookgate.operating.running import ORDERS, handler_figures, releases
 from hookgate.store.figures.recent import Period
 from hookgate.store.figures.stats import Counts
 from hookgate.store.records import STATUSES
-from hookgate.telemetry.logs import log
 
 _CHARTED, _CHARTED_OF_MANY, _LISTED = 6, 2, 12  # sources on the overview
 _PAGE = 50
@@ -140,11 +138,3 @@ def _series(
 
 def _charts(series: dict[datetime, Counts], sources: list[SourceHealth]) -> dict[str, list[Chart]]:
     return {s.name: [chart(series, s.name, of) for of in (INCOMING, OUTCOMES)] for s in sources}
-
-
-@pages.post("/sources/<source>/<any(pause, resume):verb>")
-def switch(source: str, verb: str) -> Response:
-    require_source(console().config, console().store, source)
-    console().store.changes.set_paused(source, verb == "pause")
-    log.info(verb, source=source)
-    return redirect(url_for(".home", _anchor=f"source-{source}"), 303)

@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template, request
 
 from hookgate.config.schema import APP
-from hookgate.console.context import console
+from hookgate.console.context import SEARCH_SECONDS, console
 from hookgate.operating.endpoints import attempts_of, endpoint_status, endpoints_of
 from hookgate.operating.finding import find_page
 from hookgate.operating.tenant_lists import VIEWS, find_tenants, tenant_summary
@@ -35,11 +35,12 @@ def index() -> str:
 def show() -> str:
     config, store = console().config, console().store
     source, name = request.args.get("source", ""), request.args.get("tenant", "")
+    query = Query(source=source, tenant=name)
     return render_template(
         "tenant.html",
         tenant=tenant_summary(config, store, source, name),
         endpoints=endpoints_of(config, store, name) if source == APP else None,
-        events=find_page(store, Query(source=source, tenant=name), _LATEST, seconds=0.1).events,
+        events=find_page(store, query, _LATEST, seconds=SEARCH_SECONDS).events,
         rejections=[r for r in store.stats.rejections() if (r.source, r.tenant) == (source, name)],
     )
 

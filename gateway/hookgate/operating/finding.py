@@ -118,6 +118,8 @@ def find_page(
     page, position = EventPage([], 0, 0, None), None
     jobs: list[str] = []
     for hit, fits in store.history.scan(query, after, oldest_first=oldest_first):
+        if query.tenant not in ("", hit.tenant):  # no cursor or count may tell of another's events
+            continue
         is_full, is_late = fits and len(jobs) >= limit, time.monotonic() > deadline
         if (is_full or is_late) and position not in (None, hit.position):
             page.next = position
