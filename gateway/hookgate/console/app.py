@@ -13,7 +13,17 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.local import LocalProxy
 
 from hookgate.config.schema import Config
-from hookgate.console import actions, api, audit, dashboard, events, metrics, overview, signin
+from hookgate.console import (
+    actions,
+    api,
+    audit,
+    dashboard,
+    events,
+    metrics,
+    overview,
+    signin,
+    tenants,
+)
 from hookgate.console.context import Console, console, event_url, here
 from hookgate.console.errors import explain
 from hookgate.console.guard import open_to, protect
@@ -54,8 +64,9 @@ def create_app(config: Config) -> Flask:
     app.before_request(_require_readable)
     app.add_url_rule("/healthz", view_func=alive)
     app.add_url_rule("/metrics", view_func=metrics.metrics)
-    for pages in (overview.pages, events.pages, actions.pages, audit.pages, api.blueprint):
-        app.register_blueprint(pages)
+    for module in (overview, events, tenants, actions, audit):
+        app.register_blueprint(module.pages)
+    app.register_blueprint(api.blueprint)
     dashboard.mount(app)
     if config.console.oidc:
         signin.mount(app, config, config.console.oidc)
