@@ -7,6 +7,7 @@ import pytest
 
 from hookgate.console.app import create_app
 from tests.console.scenes import LOGIN, PASSWORD, hookgate
+from tests.mocks.oidc import provider  # noqa: F401 (a fixture)
 
 API = "/api/v1"
 

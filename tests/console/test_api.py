@@ -89,7 +89,7 @@ def test_tenants_and_endpoints_are_managed_with_no_secret_shown(project, open_co
     assert post(project, "t7", "1").status == 200
     tenants = pages_of(client, "sources/shops/tenants", "tenants")
     endpoints = pages_of(client, "endpoints", "endpoints")
-    assert len({t["tenant"] for t in tenants}) == len({e["tenant"] for e in endpoints}) == 150
+    assert len({t["name"] for t in tenants}) == len({e["tenant"] for e in endpoints}) == 150
     shown = f"{tenants}{endpoints}{pages_of(client, 'audit', 'changes')}"
     assert not any(secret in shown for secret in ("the-secret", "a-password", "a-token"))
 

@@ -35,7 +35,7 @@ FOR_TENANTS = {
     *("get_me", "get_description", "list_events", "get_event", "get_body", "replay_event"),
     *("export_events", "follow_events", "start_task", "preview_task", "list_tasks", "get_task"),
     *("cancel_task", "list_endpoints", "get_endpoint", "put_endpoint", "rotate_endpoint"),
-    "remove_endpoint",
+    *("remove_endpoint", "list_attempts"),
 }
 
 
@@ -192,11 +192,14 @@ def test_a_tenant_manages_its_endpoint_and_sees_its_replies(project, open_consol
     [event] = client.get(f"{API}/events", headers=acme).json["events"]
     assert (event["status"], "HTTP 410" in event["error"]) == ("dead", True)
     assert client.get(f"{API}/{address}", headers=acme).json["state"] == "disabled"
+    assert "HTTP 410" in client.get(f"{API}/{address}/attempts", headers=acme).text
     again = client.put(f"{API}/{address}", headers=acme).json
     assert (again["endpoint"]["state"], again["secret"]) == ("enabled", None)
     client.post(f"{API}/events/{event['job']}/replay")
     assert "Replayed by admin" in text_of(client.get(f"/events/{event['job']}"))
-    assert "admin" not in client.get(f"{API}/events/{event['job']}", headers=acme).text
+    for path in (f"events/{event['job']}", f"{address}/attempts", "export"):
+        shown = client.get(f"{API}/{path}", headers=acme).text
+        assert ("replayed" in shown, "admin" in shown) == (True, False), path
 
 
 def test_a_token_is_stored_hashed_and_ends_when_revoked_or_expired(client, project):

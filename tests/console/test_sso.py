@@ -5,9 +5,7 @@ import sys
 import time
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
 import pytest
-from oidc_provider_mock import run_server_in_thread
 
 from hookgate.console import sessions
 from hookgate.console.app import create_app
@@ -15,31 +13,20 @@ from hookgate.errors import ConfigError
 from tests.console.clients import API
 from tests.console.scenes import LOGIN, PASSWORD, hookgate, make, text_of
 from tests.harness import free_port
-
-# The provider uses parts of Authlib that are on their way out.
-pytestmark = pytest.mark.filterwarnings("ignore:Using the OpenID Connect grants")
+from tests.mocks.oidc import with_sso
 
 ROLES = 'operators = ["ana@example.com", "group:oncall"]\nviewers = ["*@example.com"]\n'
 PROXY = {"X-Forwarded-Prefix": "/ops", "X-Forwarded-Proto": "https"}
 
 
-@pytest.fixture(scope="module")
-def provider():
-    with run_server_in_thread(require_nonce=True) as server:
-        url = f"http://127.0.0.1:{server.server_port}"
-        with httpx.Client(base_url=url, trust_env=False) as client:
-            yield client
-
-
 @pytest.fixture
 def consoles(project, provider):
     """Makes a console, and a browser for it with no credentials."""
-    project.set_env(CLIENT_SECRET="a-client-secret-of-some-length", HOOKGATE_CONSOLE_PASSWORD="")
-    project.set_env(no_proxy="127.0.0.1")
+    project.set_env(HOOKGATE_CONSOLE_PASSWORD="")
 
-    def start(more=ROLES, issuer=provider.base_url):
-        table = f'[console.oidc]\nissuer = "{issuer}"\nclient_id = "hookgate"\n'
-        project.configure(f'{table}client_secret_env = "CLIENT_SECRET"\n{more}')
+    def start(more=ROLES, issuer=provider.base_url, **variables):
+        with_sso(project, issuer, more)
+        project.set_env(**variables)
         return create_app(project.config).test_client()
 
     return start
@@ -113,8 +100,8 @@ def test_a_session_works_in_every_console_until_it_ends(consoles, provider, proj
     assert [each.get("/").status_code for each in (browser, second, demoted)] == [401] * 3
 
     sign_in(browser, provider, email="ana@example.com")
-    project.set_env(CLIENT_SECRET="another-secret-of-some-length")
-    assert with_cookie_of(browser, consoles()).get("/").status_code == 401
+    rotated = consoles(CLIENT_SECRET="another-secret-of-some-length")
+    assert with_cookie_of(browser, rotated).get("/").status_code == 401
 
 
 def test_behind_a_proxy_it_leads_back_to_the_page_that_was_wanted(consoles, provider):
@@ -174,6 +161,7 @@ def test_a_provider_that_is_down_or_another_is_named(consoles, provider):
         ({"more": ""}, "nobody could sign in"),
         ({"more": 'viewers = ["oncall"]'}, "is not like"),
         ({"more": 'viewers = ["*"]'}, "is not like"),
+        ({"CLIENT_SECRET": "short"}, "at least 16 characters"),
         ({"issuer": "http://login.example.com"}, "issuer must start with https://"),
     ],
 )

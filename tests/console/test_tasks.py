@@ -36,7 +36,6 @@ def gate(monkeypatch):
         return replay(self, jobs, **options)
 
     monkeypatch.setattr(Changes, "replay", held)
-    monkeypatch.setattr("hookgate.console.tasks._PATIENCE", 0)
     opened.calls = calls
     yield opened
     opened.set()
@@ -46,11 +45,9 @@ def test_another_console_finishes_what_a_killed_one_began(project):
     total, env = 3000, {"HOOKGATE_CONSOLE_PASSWORD": PASSWORD}
     make(project, "dead", *range(total))
     first = project.listen(port := free_port(), "console", env=env)
-    threading.Thread(
-        target=lambda: (wait_for(lambda: project.counts("shop")["queued"], every=0), first.kill())
-    ).start()
-    with pytest.raises(OSError):
-        request(port, "POST", f"{API}/tasks", json.dumps(REPLAY), LOGIN)
+    assert request(port, "POST", f"{API}/tasks", json.dumps(REPLAY), LOGIN).status == 202
+    wait_for(lambda: project.counts("shop")["queued"], every=0)
+    first.kill()
     first.wait()
     assert 0 < project.counts("shop")["dead"] < total
     settle(project, "shop", "dead")  # those that it replayed die again, and must be left alone

@@ -17,6 +17,6 @@ class Moment(click.ParamType[datetime]):
         self, value: object, param: click.Parameter | None, ctx: click.Context | None
     ) -> datetime:
         try:
-            return parse_moment(str(value))
+            return parse_moment(str(value), is_end=bool(param and param.name == "until"))
         except HookgateError as error:
             self.fail(str(error), param, ctx)

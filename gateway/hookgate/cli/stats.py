@@ -25,10 +25,9 @@ def stats(as_json: bool) -> None:
     """Show backlogs, traffic, workers, Redis, and what needs attention."""
     from hookgate.operating.health import examine
     from hookgate.operating.problems import problems_of
-    from hookgate.store.figures.stats import summed
 
     config, store = open_store()
-    health, last_day = examine(config, store), summed(store.stats.series("day"))
+    health, last_day = examine(config, store), store.stats.recent("day")
     problems = problems_of(config, store, health)
     if as_json:
         report = msgspec.to_builtins(health, enc_hook=dict) | {"problems": problems}
@@ -68,6 +67,7 @@ def stats(as_json: bool) -> None:
 def rejections(source: str | None, tenant: str | None, as_json: bool) -> None:
     """List a sample of the requests lately turned away, with likely fixes."""
     from hookgate.operating.finding import require_source
+    from hookgate.operating.rejections import advice_for
 
     config, store = open_store()
     if source:
@@ -76,16 +76,22 @@ def rejections(source: str | None, tenant: str | None, as_json: bool) -> None:
     samples = [sample for sample in samples if tenant in (None, sample.tenant)]
     if as_json:
         for sample in samples:
-            say_json(msgspec.structs.asdict(sample) | {"fix": words.fix_for(sample.reason)})
+            fix = advice_for(config, sample.source, sample.reason)
+            say_json(msgspec.structs.asdict(sample) | {"fix": fix})
         return
     rows = [
-        (words.stamp(s.at), f"{s.source}/{s.tenant}".rstrip("/") or "-", s.reason, s.message)
+        (
+            words.stamp(s.at),
+            f"{s.source}/{s.tenant}".rstrip("/") or s.url or "-",
+            s.reason,
+            s.message,
+        )
         for s in samples
     ]
     say_table(("TIME (UTC)", "SOURCE", "REASON", "REPLY"), rows)
-    for reason in dict.fromkeys(sample.reason for sample in samples):
-        say_heading(reason)
-        say(words.fix_for(reason))
+    for name, reason in dict.fromkeys((sample.source, sample.reason) for sample in samples):
+        say_heading(f"{name} {reason}".strip())
+        say(advice_for(config, name, reason))
     if not samples:
         say("No rejections.", aside=True)
 

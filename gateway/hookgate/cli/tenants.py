@@ -44,13 +44,13 @@ def put_tenant(
 @as_json
 def list_tenants(source: str | None, as_json: bool) -> None:
     """List tenants, with no secrets."""
-    from hookgate.operating.registering import tenant_summary
+    from hookgate.operating.registering import saved_tenant
 
     registry = _registrar().tenants
     if source and source not in registry.groups():
         registry.config.source(source)
     sources = [source] if source else registry.groups()
-    found = [tenant_summary(name, *item) for name in sources for item in registry.items(name)]
+    found = [saved_tenant(name, *item) for name in sources for item in registry.items(name)]
     if as_json:
         for tenant in found:
             say_json(tenant)
@@ -112,14 +112,15 @@ def rotate(tenant: str, name: str, overlap: str) -> None:
 @as_json
 def list_endpoints(tenant: str | None, as_json: bool) -> None:
     """List endpoints. Only a URL's host is shown, since the rest may hold a token."""
-    from hookgate.operating.registering import endpoint_summary
+    from hookgate.operating.endpoints import endpoints_of
     from hookgate.senders.names import checked_tenant
+    from hookgate.store.registry.endpoints import Endpoints
 
-    registry, rows = _registrar().endpoints, []
+    config, store = open_store(with_history=False)
+    registry, rows = Endpoints(config, store.redis), []
     for owner in registry.groups() if tenant is None else [checked_tenant(tenant)]:
-        for item in registry.items(owner):
-            e = endpoint_summary(owner, *item)
-            rows.append((owner, e.name, e.host, " ".join(e.events), e.state, e.reason or ""))
+        for e in endpoints_of(config, store, owner):
+            rows.append((owner, e.name, e.host or "-", " ".join(e.events), e.state, e.reason))
             if as_json:
                 say_json(e)
     if not as_json:

@@ -22,7 +22,7 @@ def index() -> tuple[str, int]:
         wanted = AuditFilter(
             **given,
             since=parse_moment(since) if since else None,
-            until=parse_moment(until) if until else None,
+            until=parse_moment(until, is_end=True) if until else None,
         )
         after = request.args.get("after", type=int)
         page = find_changes(store, wanted, _PAGE, after, SEARCH_SECONDS)

@@ -46,7 +46,7 @@ def query_of(fields: "MultiDict[str, str]") -> Query:
         statuses=tuple(filter(None, fields.getlist("status"))),
         **{name: fields.get(name, "") for name in _TEXTS},
         since=parse_moment(since) if since else None,
-        until=parse_moment(until) if until else None,
+        until=parse_moment(until, is_end=True) if until else None,
         as_of=fields.get("as_of", type=int),
     )
     query = checked(console().config, console().store, query)
@@ -66,7 +66,7 @@ def here(**changes: object) -> str:
     """This page, with some of its parameters changed."""
     kept: Mapping[str, Any] = request.args.to_dict(flat=False) | changes
     safe = {name: value for name, value in kept.items() if name.isalpha() and name != "endpoint"}
-    return url_for(request.endpoint or "overview.home", **safe)
+    return url_for(request.endpoint or "overview.home", **safe | (request.view_args or {}))
 
 
 def event_url(event: EventRecord, view: str = "show", **more: Any) -> str:

@@ -13,7 +13,6 @@ from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 
 _MOST_FOR_TENANTS = 4  # at once in one console; the staff's never wait
-_PATIENCE = 1  # second, after which a request leaves its task to go on
 
 
 class Tasks:
@@ -23,15 +22,15 @@ class Tasks:
         self._running: dict[str, tuple[str, threading.Thread]] = {}
         self._lock = threading.Lock()
 
-    def start(self, actor: Actor, order: Order) -> str:
-        """A small one has ended by the time this returns."""
+    def start(self, actor: Actor, order: Order, patience: float = 1) -> str:
+        """Waits so many seconds for its end, so that a small one has ended by then."""
         id = start_task(self._store, actor, order)
-        self._wait_for(id)
+        self._wait_for(id, patience)
         return id
 
     def cancel(self, actor: Actor, id: str) -> None:
         cancel_task(self._store, actor, id)
-        self._wait_for(id)
+        self._wait_for(id, 0.1)
 
     def watch(self) -> None:
         """For as long as the console runs."""
@@ -58,9 +57,9 @@ class Tasks:
                     self._running[id] = owner, threading.Thread(target=run, daemon=True)
                     self._running[id][1].start()
 
-    def _wait_for(self, id: str) -> None:
+    def _wait_for(self, id: str, seconds: float) -> None:
         self.take_up()
         with self._lock:
             run = self._running.get(id)
         if run:
-            run[1].join(_PATIENCE)
+            run[1].join(seconds)

@@ -28,14 +28,14 @@ def follow(store: Store, query: Query, cursor: str | None, limit: int, seconds: 
 
     With a tenant in the query, no cursor tells when another's event came.
     """
-    known = periods(store.redis)
+    known, deadline = periods(store.redis), time.monotonic() + seconds
     since, query = query.since, msgspec.structs.replace(query, since=None)
     number, after = _place_of(cursor) if cursor else _start(store, query, known, since)
     if number >= len(known):  # Redis was emptied, or restored from a backup
         number, after = len(known) - 1, min(after, known[-1].end)
     period, is_latest = known[number], number == len(known) - 1
     after = min(after, period.end)
-    jobs, after, is_through = _scan(store, query, period, after, limit, seconds)
+    jobs, after, is_through = _scan(store, query, period, after, limit, deadline)
     wholes, is_all = wholes_within(store, list(jobs))
     if not is_all:
         after, is_through = wholes[-1].event.received, False
@@ -44,6 +44,8 @@ def follow(store: Store, query: Query, cursor: str | None, limit: int, seconds: 
         wholes = [w for w in wholes if not 0 < w.event.sequence <= seen.get(w.event.source, 0)]
     if is_through and not is_latest:
         number, after = number + 1, 0
+        if not wholes and (left := deadline - time.monotonic()) > 0:
+            return follow(store, query, f"{number}-0", limit, left)
     elif is_through and not query.tenant:
         after = period.end
     return Feed([*map(line_of, wholes)], f"{number}-{after}", not (is_through and is_latest))
@@ -71,10 +73,10 @@ def _start(
 
 
 def _scan(
-    store: Store, query: Query, period: Period, after: int, limit: int, seconds: float
+    store: Store, query: Query, period: Period, after: int, limit: int, deadline: float
 ) -> tuple[dict[str, None], int, bool]:
     """The events' names, the position that it reached, and whether that was the period's last."""
-    deadline, first = time.monotonic() + seconds, after
+    first = after
     jobs: dict[str, None] = {}
     if after < period.end:
         for hit, fits in store.history.scan(query, max(after, period.start), oldest_first=True):

@@ -1,7 +1,6 @@
 """Listing and changing tenants and endpoints, on somebody's behalf. No result holds a secret."""
 
 from collections.abc import Sequence
-from typing import Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -11,12 +10,12 @@ from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating.access import Actor, Forbidden
 from hookgate.operating.auditing import audited
 from hookgate.operating.finding import NotFound
-from hookgate.store.registry.endpoints import Endpoints, NoSuchEndpoint, StoredEndpoint
+from hookgate.store.registry.endpoints import Endpoints, NoSuchEndpoint
 from hookgate.store.registry.tenants import Tenant, Tenants
 from hookgate.store.store import Store
 
 
-class TenantSummary(msgspec.Struct):
+class SavedTenant(msgspec.Struct):
     source: str
     tenant: str
     secrets: int
@@ -24,30 +23,8 @@ class TenantSummary(msgspec.Struct):
     has_api_token: bool
 
 
-class EndpointSummary(msgspec.Struct):
-    tenant: str
-    name: str
-    host: str
-    """The rest of its URL may hold a token."""
-    events: list[str]
-    state: Literal["enabled", "failing", "disabled"]
-    reason: str | None
-    """Why it is disabled."""
-
-
-def tenant_summary(source: str, name: str, tenant: Tenant) -> TenantSummary:
-    return TenantSummary(source, name, len(tenant.secrets), bool(tenant.api_token))
-
-
-def endpoint_summary(tenant: str, name: str, endpoint: StoredEndpoint) -> EndpointSummary:
-    return EndpointSummary(
-        tenant,
-        name,
-        _host(endpoint.url),
-        endpoint.events,
-        "disabled" if endpoint.disabled else "failing" if endpoint.failing_since else "enabled",
-        endpoint.disabled or None,
-    )
+def saved_tenant(source: str, name: str, tenant: Tenant) -> SavedTenant:
+    return SavedTenant(source, name, len(tenant.secrets), bool(tenant.api_token))
 
 
 class Registrar:

@@ -5,6 +5,7 @@ application's code, nor who replayed an event. Nor headers and queries: with a s
 made with a shared secret, it could send its own delivery again in another tenant's name.
 """
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hookgate.config.schema import Config
+from hookgate.errors import HookgateError
 from hookgate.operating.access import Actor, Forbidden
 from hookgate.operating.exporting import Line
 from hookgate.operating.finding import NotFound, checked
@@ -21,6 +23,8 @@ from hookgate.store.history.records import EventRecord, HandlerRecord
 from hookgate.store.packing import Payload
 from hookgate.store.redis.keys import ENDPOINT
 from hookgate.store.store import Store
+
+_NAME = re.compile(r"[\w-]{1,120}", re.ASCII)
 
 
 class HandlerSummary(msgspec.Struct):
@@ -83,33 +87,31 @@ def query_for(config: Config, store: Store, actor: Actor, query: Query) -> Query
         raise Forbidden("this token is for another tenant or source")
     if query.cause:
         raise Forbidden("groups of dead letters span tenants, so this token cannot use them")
-    # The source is not checked, since that would tell which there are.
+    if source and not _NAME.fullmatch(source):
+        raise HookgateError("that is no source's name")
+    # Whether it exists is not checked, since that would tell which there are.
     query = checked(config, store, replace(query, source=""))
     return replace(query, source=source, tenant=actor.tenant)
 
 
 def event_for(store: Store, actor: Actor, job: str) -> EventRecord:
     """Another tenant's event cannot be told from one that does not exist."""
-    [event] = store.history.records([job])
+    [event] = store.history.records([job]) if _NAME.fullmatch(job) else [None]
     if event and actor.owns(event.source, event.tenant):
         return record_for(actor, event)
     raise NotFound("no such event is stored: it may have been discarded, or be past retention")
 
 
 def record_for(actor: Actor, event: EventRecord) -> EventRecord:
+    return replace(event, handlers=[handler_for(actor, handler) for handler in event.handlers])
+
+
+def handler_for(actor: Actor, handler: HandlerRecord) -> HandlerRecord:
     if not actor.tenant:
-        return event
-    handlers = [
-        replace(
-            h,
-            cause=None,
-            attempts=[
-                replace(a, detail=_detail(h.handler, a.outcome, a.detail)) for a in h.attempts
-            ],
-        )
-        for h in event.handlers
-    ]
-    return replace(event, handlers=handlers)
+        return handler
+    name = handler.handler
+    attempts = [replace(a, detail=_detail(name, a.outcome, a.detail)) for a in handler.attempts]
+    return replace(handler, cause=None, attempts=attempts)
 
 
 def payload_for(actor: Actor, payload: Payload) -> Payload:

@@ -71,7 +71,8 @@ def get_me() -> Actor:
 def list_changes(query: Auditing) -> ChangeList:
     """List who changed what, newest first. Go on until `next` is null."""
     given = msgspec.structs.asdict(query)
-    given |= {name: parse_moment(t) if (t := given[name]) else None for name in ("since", "until")}
+    given["since"] = parse_moment(query.since) if query.since else None
+    given["until"] = parse_moment(query.until, is_end=True) if query.until else None
     limit, after = given.pop("limit"), position_of(given.pop("cursor"))
     page = find_changes(console().store, AuditFilter(**given), limit, after, SEARCH_SECONDS)
     return ChangeList(page.changes, cursor_of(page.next))

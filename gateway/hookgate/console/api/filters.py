@@ -48,6 +48,6 @@ def query_of(filters: ArrivalFilters) -> Query:
         contains=filters.contains,
         cause=more.cause,
         since=parse_moment(filters.since) if filters.since else None,
-        until=parse_moment(more.until) if more.until else None,
+        until=parse_moment(more.until, is_end=True) if more.until else None,
     )
     return query_for(console().config, console().store, actor(), query)

@@ -17,7 +17,7 @@ from hookgate.operating.tasks import Order, Progress, Verb
 from hookgate.store.history.matching import END_OF_TIME
 from hookgate.store.history.records import moment
 
-_COUNT_SECONDS = 10
+_COUNT_SECONDS = 10  # for the staff: tenants must not be able to tie the console's threads up
 
 
 class Bulk(ReplayOptions, kw_only=True):
@@ -49,7 +49,7 @@ def start_task(body: Bulk) -> Progress:
 
     It goes on in the background, and through a restart of the console.
     """
-    return get_task(console().tasks.start(actor(), _order(body)))
+    return get_task(console().tasks.start(actor(), _order(body), patience=0.05))
 
 
 @call("POST", "/tasks/preview", for_tenants=True)
@@ -61,7 +61,7 @@ def preview_task(body: Bulk) -> Preview:
     is_plain = query.statuses == ("dead",) and not order.handler
     is_plain = (is_plain and (order.verb == "replay" or not query.cause)) or not action
     if not is_plain or (count := store.history.quick_count(query)) is None:
-        hits = select(store, query, _COUNT_SECONDS)[: order.limit]
+        hits = select(store, query, 1 if actor().tenant else _COUNT_SECONDS)[: order.limit]
         hits = [h for h in hits if h.status != "missing" and actor().owns(h.source, h.tenant)]
         count = len(action.would_take(store, hits) if action else hits)
         warnings = discard_warnings(store, query, hits) if order.verb == "discard" else []

@@ -3,17 +3,26 @@
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from hookgate.console.api.routing import Cursor, Given, Text, call, cursor_of, position_of
 from hookgate.console.context import actor, console
-from hookgate.operating.finding import NotFound, require_source
-from hookgate.operating.registering import (
-    EndpointSummary,
-    Registrar,
+from hookgate.operating.endpoints import (
+    EndpointStatus,
+    Sending,
+    attempts_of,
+    endpoint_status,
+    endpoints_of,
+)
+from hookgate.operating.registering import Registrar, SavedTenant, saved_tenant
+from hookgate.operating.tenant_lists import (
+    TenantPage,
     TenantSummary,
-    endpoint_summary,
+    View,
+    find_tenants,
     tenant_summary,
 )
+from hookgate.operating.viewing import handler_for
 from hookgate.senders.names import checked_tenant
 
 _TENANT = "/sources/<source>/tenants/<path:tenant>"
@@ -28,13 +37,26 @@ class EndpointPaging(Paging, kw_only=True):
     tenant: Text = ""
 
 
-class TenantList(msgspec.Struct):
-    tenants: list[TenantSummary]
+class TenantSearch(Given, kw_only=True):
+    view: View = "all"
+    q: Annotated[Text, msgspec.Meta(description="Part of a name, in any view.")] = ""
+    cursor: Text = ""
+
+
+class TenantDetail(msgspec.Struct):
+    """One that deliveries name need not be `saved`."""
+
+    tenant: TenantSummary
+    saved: SavedTenant | None
+
+
+class SendingList(msgspec.Struct):
+    sendings: list[Sending]
     next: str | None
 
 
 class EndpointList(msgspec.Struct):
-    endpoints: list[EndpointSummary]
+    endpoints: list[EndpointStatus]
     next: str | None
 
 
@@ -58,7 +80,7 @@ class EndpointChange(Given, kw_only=True):
 class SavedEndpoint(msgspec.Struct):
     """`secret` is given once, when hookgate has made it."""
 
-    endpoint: EndpointSummary
+    endpoint: EndpointStatus
     secret: str | None
 
 
@@ -69,23 +91,22 @@ class Rotation(Given, kw_only=True):
 
 
 @call("GET", "/sources/<source>/tenants")
-def list_tenants(source: str, query: Paging) -> TenantList:
-    """List a source's saved tenants, in no order. Go on until `next` is null."""
-    require_source(console().config, console().store, source)
-    found, after = _registrar().tenants.some_items(source, position_of(query.cursor) or 0)
-    return TenantList([tenant_summary(source, *item) for item in found], cursor_of(after or None))
+def list_tenants(source: str, query: TenantSearch) -> TenantPage:
+    """List or search a source's tenants, with their backlogs. Go on until `next` is null."""
+    config, store = console().config, console().store
+    return find_tenants(config, store, source, query.view, query.q, query.cursor)
 
 
 @call("GET", _TENANT)
-def get_tenant(source: str, tenant: str) -> TenantSummary:
-    """Show a saved tenant, with no secrets."""
-    if not (found := _registrar().tenants.get(source, checked_tenant(tenant))):
-        raise NotFound(f"{source} has no tenant {tenant!r}")
-    return tenant_summary(source, tenant, found)
+def get_tenant(source: str, tenant: str) -> TenantDetail:
+    """Show a tenant, with no secrets."""
+    summary = tenant_summary(console().config, console().store, source, tenant)
+    found = _registrar().tenants.get(source, tenant)
+    return TenantDetail(summary, saved_tenant(source, tenant, found) if found else None)
 
 
 @call("PUT", _TENANT)
-def put_tenant(source: str, tenant: str, body: TenantChange) -> TenantSummary:
+def put_tenant(source: str, tenant: str, body: TenantChange) -> TenantDetail:
     """Add or change a tenant."""
     texts = msgspec.structs.asdict(body)
     _registrar().put_tenant(source, tenant, texts.pop("secrets"), **texts)
@@ -107,18 +128,24 @@ def list_endpoints(query: EndpointPaging) -> EndpointList:
         tenants, after = [checked_tenant(tenant)], 0
     else:
         tenants, after = registrar.endpoints.some_groups(position_of(query.cursor) or 0)
-    found = [endpoint_summary(t, *item) for t in tenants for item in registrar.endpoints.items(t)]
+    found = [e for t in tenants for e in endpoints_of(console().config, console().store, t)]
     return EndpointList(found, cursor_of(after or None))
 
 
 @call("GET", _ENDPOINT, for_tenants=True)
-def get_endpoint(tenant: str, name: str) -> EndpointSummary:
+def get_endpoint(tenant: str, name: str) -> EndpointStatus:
     """Show an endpoint, with no secrets."""
-    registrar = _registrar()
-    registrar.require_endpoints_of(tenant)
-    if not (found := registrar.endpoints.get(tenant, name)):
-        raise NotFound(f"{tenant} has no endpoint {name!r}")
-    return endpoint_summary(tenant, name, found)
+    _registrar().require_endpoints_of(tenant)
+    return endpoint_status(console().config, console().store, checked_tenant(tenant), name)
+
+
+@call("GET", f"{_ENDPOINT}/attempts", for_tenants=True)
+def list_attempts(tenant: str, name: str, query: Paging) -> SendingList:
+    """List what was sent to an endpoint, newest first. Go on until `next` is null."""
+    _registrar().require_endpoints_of(tenant)
+    page = attempts_of(console().store, checked_tenant(tenant), name, position_of(query.cursor))
+    shown = [replace(s, handler=handler_for(actor(), s.handler)) for s in page.sendings]
+    return SendingList(shown, cursor_of(page.next))
 
 
 @call("PUT", _ENDPOINT, for_tenants=True, verbatim=True)

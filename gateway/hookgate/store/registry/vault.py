@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=msgspec.Struct)
 
-_PAGE = 100
+_PAGE = 50
 
 
 class _Write(Request):
@@ -67,12 +67,6 @@ class Vault(Generic[T]):
         """In no order, and where to go on from; 0 at the start and at the end."""
         after, found = self._ask("SSCAN", self.index, cursor, "COUNT", _PAGE)
         return sorted(key.decode().removeprefix(self.prefix) for key in found), int(after)
-
-    def some_items(self, group: str, cursor: int) -> tuple[list[tuple[str, T]], int]:
-        """As `some_groups`."""
-        after, found = self._ask("HSCAN", self.prefix + group, cursor, "COUNT", _PAGE)
-        pairs = sorted(zip(map(bytes.decode, found[::2]), found[1::2], strict=True))
-        return [(n, record) for n, s in pairs if (record := self.open(group, n, s))], int(after)
 
     def get(self, group: str, name: str) -> T | None:
         return self.open(group, name, self._ask("HGET", self.prefix + group, name))
