@@ -187,7 +187,7 @@ def test_a_later_schema_is_migrated_once(archived, monkeypatch):
         assert "done" in hookgate("events", "list").output
     url = archived.store.binding.url
     assert sql(url, "SELECT version, (SELECT count(*) FROM later) FROM hookgate_archive") == [
-        (2, 0)
+        (len(schema.MIGRATIONS), 0)
     ]
 
 

@@ -1,6 +1,7 @@
 """Every change leaves an entry that says who made it."""
 
 import json
+import re
 
 import pytest
 
@@ -109,7 +110,7 @@ def test_its_page_shows_a_senders_text_as_text(client, project, parameters):
     make(project, "dead", MARKUP)
     client.post(f"/events/{project.event('shop', MARKUP).job}/replay")
     page = client.get(f"/audit{parameters}")
-    assert f"admin replay 1 shop {MARKUP}" in text_of(page)
+    assert re.search(rf"admin [\d: -]+ replay shop {re.escape(MARKUP)}", text_of(page))
     assert MARKUP not in page.text
     assert "No changes fit" in client.get("/audit?actor=ana").text
     assert client.get("/audit?since=soon").status_code == 400

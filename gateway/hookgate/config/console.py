@@ -36,7 +36,7 @@ class OidcSettings(Table, frozen=True, kw_only=True):
         for member in (*self.operators, *self.viewers):
             if not _MEMBER.fullmatch(member):
                 raise ValueError(
-                    f'{member!r} is not like "ana@example.com", "*@example.com" or "group:oncall"'
+                    f'{member!r} is not like "name@example.com", "*@example.com" or "group:oncall"'
                 )
 
 

@@ -82,7 +82,7 @@ def explain(error: Exception) -> Response:
         text = "The store is not available. Try again later."
     if request.path.startswith("/api/"):
         failure = Failure(Error(CODES.get(status, "invalid"), redact(text)))
-        body = json.dumps(msgspec.to_builtins(failure))
+        body = json.dumps(msgspec.to_builtins(failure)) + "\n"
         return Response(body, status, headers, "application/json")
     if not actor and console().config.console.oidc:
         page = render_template("signin.html", text="" if status == 401 else text)
