@@ -4,7 +4,6 @@ import base64
 import contextlib
 import io
 import json
-import random
 import statistics
 import sys
 import tempfile
@@ -14,67 +13,26 @@ from pathlib import Path
 
 from hookgate.cli import main as hookgate
 from hookgate.operating.finding import select
-from hookgate.senders import Delivery
-from hookgate.store.details import with_detail
 from hookgate.store.history.interface import Query
-from hookgate.store.messages import Death, Enter, Settle
-from hookgate.store.queue.claims import Demand
-from hookgate.store.records import StoredStep
-from hookgate.store.redis import keys
-from tests.console.scenes import claims_of
-from tests.harness import Project, RedisServer, free_port, request, wait_for
+from tests.benchmarks import api
+from tests.benchmarks.filling import SHARES, add_busy_day, fill
+from tests.console.scenes import many_sources
+from tests.harness import SOURCES, Project, RedisServer, free_port, request, wait_for
+from tests.tenants.helpers import with_tenants
 
 GOAL_MS = 200
 REPEATS = 7
-TYPES = 60  # for each source: about as many as GitHub sends
-CAUSES = 20
-BATCH = 250
 PASSWORD = "benchmark"
+LOGIN = {"Authorization": "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()}
+SHOPS = '[sources.shops]\nsender = "github"\ntenant = "url"\nrefs = ["body:customer"]\n'
 HANDLERS = """
     @router.on("github", name="github")
     @router.on("shop", name="shop")
+    @router.on("shops", name="shops")
+    @router.on("app", name="app")
     def handle(event):
         event.json
 """
-
-
-def fill(project, total):
-    """Through the real scripts: a tenth dead, a twentieth queued, the rest done. 1 KB each."""
-    store, chance = project.store, random.Random(1)
-    traceback = "Traceback (most recent call last):\n" + '  File "a.py", line 1\n    f()\n' * 12
-    errors = [f"ValueError: cause {chr(97 + n)}" for n in range(CAUSES)]
-    deaths = [Death(error, error) for error in errors]
-    claims = {source: claims_of(project, source, source) for source in ("github", "shop")}
-    padding = {f"field_{n}": chance.randbytes(12).hex() for n in range(24)}
-    settled = dead = 0
-    for start in range(0, total, BATCH):
-        source = ("github", "shop")[start // BATCH % 2]
-        deliveries = [
-            Delivery(f"evt_{n}", f"kind{n % TYPES // 6}.action{n % 6}", _body(n, padding))
-            for n in range(start, min(start + BATCH, total))
-        ]
-        store.accept(source, deliveries, {"content-type": "application/json"}, remember=604_800)
-        if start >= total * 0.95:
-            continue
-        operations = []
-        for claim in claims[source].exchange([], Demand(len(deliveries)))()[1]:
-            settled += 1
-            if settled % 1000 == 0:
-                operations.append(Enter(claim.id, claim.job.token, claim.id, "customer"))
-            fails = dead < settled / 9.5 and dead < total // 10
-            step = StoredStep(int(time.time() * 1e6), 10_000, 1, "failed" if fails else "done")
-            settle = Settle(claim.id, claim.job.token, "dead" if fails else "done", step)
-            if fails:
-                settle.death = deaths[dead % CAUSES]
-                step.detail, settle.details = with_detail(traceback + settle.death.error, b"", [])
-                dead += 1
-            operations.append(settle)
-        claims[source].exchange(operations, None)()
-    store.redis.delete(keys.RELEASES)
-
-
-def _body(n, padding):
-    return json.dumps({"number": n, "customer": f"cus_{n}", **padding}).encode()
 
 
 def timed(call):
@@ -90,11 +48,27 @@ def pages(project, total):
     store = project.store
     cause = store.stats.causes()[0].digest
     dead = next(store.history.scan(Query(statuses=("dead",))))[0]
-    middle = select(store, Query(id=f"evt_{total // 2}"))[0].position
+    middle = select(store, Query(source="shop", id=f"evt_{round(total * SHARES['shop'] / 2)}"))[
+        0
+    ].position
     jobs = "/rq/0/data/jobs/hookgate-github"
     return {
         "Overview, last hour": "/",
         "Overview, last day": "/?period=day",
+        "Sources": "/sources",
+        "A source": "/sources/shops",
+        "Handlers": "/handlers",
+        "Workers": "/workers",
+        "Tenants": "/tenants?source=shops",
+        "Tenants with endpoints": "/tenants?source=app",
+        "Tenants by backlog": "/tenants?source=shops&view=queued",
+        "Search of tenants, by a part of a name": "/tenants?source=shops&q=NT-77",
+        "Search of tenants, no match (one bounded step)": "/tenants?source=shops&q=nobody",
+        "The busiest tenant": "/tenant?source=shops&tenant=tenant-0",
+        "Its dead letters": "/events?source=shops&tenant=tenant-0&status=dead",
+        "A tenant with endpoints": "/tenant?source=app&tenant=tenant-0",
+        "An endpoint's attempts (one bounded step)": "/endpoint?tenant=tenant-0&name=main",
+        "Audit trail": "/audit",
         "Events": "/events",
         "Events, halfway back": f"/events?after={middle}",
         "Events by source, type, status and time": (
@@ -104,6 +78,7 @@ def pages(project, total):
         "Find by delivery ID": "/events?q=evt_7",
         "Find by entity key": "/events?q=customer",
         "Search in bodies, no match (one bounded step)": "/events?q=nowhere",
+        "Find by reference, with no archive (one bounded step)": "/events?ref=nowhere",
         "An event": f"/events/{dead.job}",
         "Dead letters": "/dead",
         "Dead letters of one cause": f"/events?cause={cause}",
@@ -118,19 +93,27 @@ def pages(project, total):
     }
 
 
-def time_reading(project, total):
+def start_console(project):
+    """Gives its process, its port, and a function that times a page."""
     port = free_port()
     console = project.listen(port, "console", env={"HOOKGATE_CONSOLE_PASSWORD": PASSWORD})
-    login = {"Authorization": "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()}
 
     def get(path):
-        assert request(port, "GET", path, headers=login).status == 200, path
+        assert request(port, "GET", path, headers=LOGIN).status == 200, path
+
+    return console, port, lambda path: timed(lambda: get(path))
+
+
+def time_reading(project, total):
+    console, port, time_page = start_console(project)
+    calls = api.calls(project, port, total)  # which also fills the audit trail
 
     def run(command):  # in this process, to leave out Python's start
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             hookgate(command.split(), standalone_mode=False)
 
-    rows = {name: timed(lambda p=path: get(p)) for name, path in pages(project, total).items()}
+    rows = {name: time_page(path) for name, path in pages(project, total).items()}
+    rows |= {name: timed(call) for name, call in calls.items()}
     for command in (
         "events list",
         "events list --status dead --type kind3 --since 1d",
@@ -144,6 +127,40 @@ def time_reading(project, total):
         rows[f"`hookgate {command}`"] = timed(lambda c=command: run(c))
     console.kill_all()
     return rows
+
+
+def time_many_sources(project, count):
+    """Each has had events in every minute, and one in 20 has a dead letter."""
+    project.configure(sources=many_sources(count))
+    project.handlers(f"""
+        def handle(event):
+            if event.type == "bad":
+                raise Reject("no")
+
+        for n in range({count}):
+            router.on(f"s{{n}}", name=f"s{{n}}")(handle)
+    """)
+    for n in range(count):
+        project.put(f"s{n}", "push" if n % 20 else "bad", 1)
+    project.worker()
+    wait_for(lambda: not any(c.pending for c in project.store.stats.census().values()), 600, 0.5)
+    add_busy_day(project, list(project.config.sources))
+    time_page = start_console(project)[2]
+    paths = {
+        "Overview, last hour": "/",
+        "Overview, last day": "/?period=day",
+        "Sources": "/sources",
+        "A source": "/sources/s0",
+        "Handlers": "/handlers",
+        "Workers": "/workers",
+        "Events": "/events",
+        "Events of one source": "/events?source=s0",
+        "Find by delivery ID, no match": "/events?q=nowhere",
+        "Dead letters": "/dead",
+        "Rejections": "/rejections",
+        "RQ: queues": "/rq/0/data/queues.json",
+    }
+    return {name: time_page(path) for name, path in paths.items()}
 
 
 def deliver(project, goes_on):
@@ -169,9 +186,10 @@ def slowest_call(redis):
 
 
 def time_replay(project):
+    project.store.changes.set_paused("app", True)  # its endpoints do not exist
     project.serve()
     project.worker()
-    wait_for(lambda: not project.store.history.quick_count(Query(statuses=("queued",))), 600, 0.5)
+    wait_for(lambda: not any(project.counts(s)["queued"] for s in SHARES if s != "app"), 600, 0.5)
     project.store.redis.slowlog_reset()
     quiet = deliver(project, lambda sent: len(sent) < 1000)
     began = time.perf_counter()
@@ -180,7 +198,8 @@ def time_replay(project):
     return quiet, busy, time.perf_counter() - began, json.loads(replay.output)["replayed"]
 
 
-def run(total):
+@contextlib.contextmanager
+def fresh_project():
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = ("--slowlog-log-slower-than", 1000, "--slowlog-max-len", 100_000)
@@ -188,17 +207,35 @@ def run(total):
         stack.callback(server.kill)
         project = Project(directory / "project", server.url)
         stack.callback(lambda: [process.kill_all() for process in project.processes])
+        yield project
+
+
+def show(title, rows):
+    print(f"| {title} | Median of {REPEATS}, ms | Slowest, ms |\n|---|--:|--:|")
+    for name, (median, slowest) in rows.items():
+        missed = f" (over {GOAL_MS})" if median >= GOAL_MS else ""
+        print(f"| {name} | {median:.0f}{missed} | {slowest:.0f} |")
+    print(flush=True)
+
+
+def run(total):
+    """`total` events, with a tenth as many tenants; before that, a source for each 200 of them."""
+    tenants, sources = total // 10, total // 200
+    with fresh_project() as project:
+        print(f"Setting up {sources:,} sources...", file=sys.stderr)
+        show(f"With {sources:,} busy sources", time_many_sources(project, sources))
+    with fresh_project() as project:
+        with_tenants(project, sources=SOURCES + SHOPS)
         project.handlers(HANDLERS)
         print(f"Storing {total:,} events...", file=sys.stderr)
-        fill(project, total)
-        redis = project.store.redis
+        began, redis = time.perf_counter(), project.store.redis
+        fill(project, total, tenants)
+        wait_for(lambda: not redis.info("persistence")["aof_rewrite_in_progress"], 300, 0.5)
+        print(f"That took {time.perf_counter() - began:.0f} s.", file=sys.stderr)
+        add_busy_day(project, list(SHARES))
         redis.slowlog_reset()
-        rows = time_reading(project, total)
-        print(f"| With {total:,} events | Median of {REPEATS}, ms | Slowest, ms |\n|---|--:|--:|")
-        for name, (median, slowest) in rows.items():
-            missed = f" (over {GOAL_MS})" if median >= GOAL_MS else ""
-            print(f"| {name} | {median:.0f}{missed} | {slowest:.0f} |")
-        print(f"\nRedis's slowest call for these: {slowest_call(redis):.1f} ms.\n", flush=True)
+        show(f"With {total:,} events and {tenants:,} tenants", time_reading(project, total))
+        print(f"Redis's slowest call for these: {slowest_call(redis):.1f} ms.\n", flush=True)
 
         quiet, busy, seconds, replayed = time_replay(project)
         print("| 200 deliveries a second | Deliveries | Median, ms | p99, ms | Slowest, ms |")

@@ -1,37 +1,36 @@
-"""Headless Chromium, on a console that is under a prefix behind nginx's TLS."""
+"""Headless Chromium and Firefox, which can reach nothing but this machine."""
 
 import os
-import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from urllib.parse import quote
 
 import pytest
 from selenium import webdriver
 from selenium.common import WebDriverException
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 
 from tests.console.scenes import LOGIN, PASSWORD
-from tests.harness import Process, free_port, is_listening, program, wait_for
+from tests.deploy.proxies import ReverseProxy
+from tests.harness import free_port, program, wait_for
 
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-FLAGS += " --disable-component-update --disable-sync --window-size=1280,900"
-PROXY = """
-daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
-http {{
-  access_log off;
-  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-  scgi_temp_path .;
-  server {{
-    listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-    location /ops/ {{
-      proxy_pass http://127.0.0.1:{console}/; proxy_buffering off;
-      proxy_set_header Host $http_host;
-      proxy_set_header X-Forwarded-Proto https;
-      proxy_set_header X-Forwarded-Prefix /ops;
-    }}
-    location / {{ return 404; }}
-  }}
-}}
-"""
+HEIGHT = 900
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+]
+PREFERENCES = {
+    "network.dns.disabled": True,  # so only an address can be reached, and pages name only ours
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "layout.css.prefers-color-scheme.content-override": 0,  # dark; Chromium's tests have both
+}
 
 
 class Browser:
@@ -40,13 +39,16 @@ class Browser:
 
     def open(self, path):
         self.driver.get(self.base + path)
+        if path.startswith("/rq/"):  # its rows come after the page
+            waiting = "[data-role=loading-placeholder], #job-data:empty"
+            self.until(lambda: not self.driver.find_elements(By.CSS_SELECTOR, waiting))
 
     def until(self, condition):
         """Pages redraw themselves, so an element may be gone by the time that it is used."""
 
         def attempt():
             with suppress(WebDriverException):
-                return condition()
+                return condition() and self.value("document.readyState") == "complete"
 
         return wait_for(attempt, 30, 0.05)
 
@@ -59,33 +61,89 @@ class Browser:
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()
 
+    def tab_to(self, selector):
+        """Fails if the Tab key never gets there."""
+        for _ in range(80):
+            if self.value("document.activeElement.matches(arguments[0])", selector):
+                return
+            self.press(Keys.TAB)
+        raise AssertionError(f"the keyboard does not reach {selector}")
+
+    def follow(self, selector):
+        self.until(lambda: self.driver.find_element(By.CSS_SELECTOR, selector))
+        self.tab_to(selector)
+        self.press(Keys.ENTER)
+
+    def look(self, scheme, width):
+        """Firefox is always dark."""
+        if self.driver.name == "firefox":
+            size = {"width": width, "height": HEIGHT}
+            self.driver.browsing_context.set_viewport(self.driver.current_window_handle, size)
+            return
+        size = {"width": width, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
     def forget_errors(self):
         """For a test whose requests are meant to fail."""
         self.driver.get("about:blank")
-        self.driver.get_log("browser")
+        self.errors()
 
-    def value(self, expression):
-        return self.driver.execute_script(f"return {expression}")
+    def errors(self):
+        """Since the last call: a missing asset, a failed script, or anything from outside."""
+        lines = [] if self.driver.name == "firefox" else self.driver.get_log("browser")
+        return [line["message"] for line in lines if line["level"] == "SEVERE"]
+
+    def value(self, expression, *arguments):
+        return self.driver.execute_script(f"return {expression}", *arguments)
 
 
-@pytest.fixture
-def browser(project, tmp_path):
-    console, port = free_port(), free_port()
-    project.listen(console, "console", env={"HOOKGATE_CONSOLE_PASSWORD": PASSWORD})
-    certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    certify += " -keyout key.pem -out cert.pem"
-    subprocess.run([program("openssl"), *certify.split()], cwd=tmp_path, check=True)
-    (tmp_path / "nginx.conf").write_text(PROXY.format(port=port, console=console))
-    nginx = [program("nginx"), "-e", "stderr", "-p", tmp_path, "-c", tmp_path / "nginx.conf"]
-    project.processes.append(Process(nginx, tmp_path / "nginx.log"))
+def start_console(project):
+    port = free_port()
+    project.listen(port, "console", env={"HOOKGATE_CONSOLE_PASSWORD": PASSWORD})
+    return f"http://127.0.0.1:{port}"
+
+
+def behind_nginx(project):
+    """A console under a prefix and TLS, by the shipped configuration."""
+    port = int(start_console(project).rpartition(":")[2])
+    proxy = ReverseProxy("nginx", project.directory, [project.port, project.port], port)
+    project.processes.append(proxy.process)
+    return f"https://127.0.0.1:{proxy.private}/console"
+
+
+@contextmanager
+def chromium(base):
     options = webdriver.ChromeOptions()
     options.binary_location, options.accept_insecure_certs = program("chromium"), True
-    for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
         driver.execute_cdp_cmd("Network.enable", {})
         driver.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": LOGIN})
-        wait_for(lambda: is_listening(port))
-        yield Browser(driver, f"https://127.0.0.1:{port}/ops")
-        # A missing asset, a failed script and anything from outside would each be logged.
-        assert [line for line in driver.get_log("browser") if line["level"] == "SEVERE"] == []
+        browser = Browser(driver, base)
+        browser.look("light", 1280)
+        yield browser
+        assert browser.errors() == []
+
+
+@contextmanager
+def firefox(base):
+    options = webdriver.FirefoxOptions()
+    options.binary_location, options.accept_insecure_certs = program("firefox-esr"), True
+    options.enable_bidi = True  # its window cannot be as narrow as a phone, but a viewport can
+    options.add_argument("-headless")
+    for name, value in PREFERENCES.items():
+        options.set_preference(name, value)
+    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+        driver.get(base.replace("//", f"//admin:{quote(PASSWORD)}@") + "/sources")  # it keeps them
+        browser = Browser(driver, base)
+        browser.look("dark", 1280)
+        yield browser
+
+
+@pytest.fixture
+def browser(project):
+    with chromium(start_console(project)) as browser:
+        yield browser

@@ -1,94 +1,192 @@
-"""The console and the RQ dashboard in a browser."""
+"""The console and the RQ dashboard in real browsers. Those start slowly, so the tests are few."""
 
+from pathlib import Path
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
+from tests.console.browser import behind_nginx, chromium, firefox, start_console
+from tests.console.sample import TENANTS, invoice_id, sample
 from tests.console.scenes import MARKUP
 from tests.harness import request, wait_for
+from tests.tenants.helpers import with_tenants
+
+LEGIBILITY = Path(__file__).with_name("legibility.js").read_text()
+PHONE = 390
 
 
-def test_an_operator_finds_a_failure_reads_it_and_runs_it_again(project, browser):
-    project.handlers("""
-        @router.on("shop")
-        def book(event):
-            if not released():
-                raise ValueError(f"the ledger refused {event.json['order']}")
-            ran(event)
-    """)
-    project.worker()
-    for n in range(1, 6):
-        project.put("shop", "order.paid", f"evt_{n}", data={"order": f"ord_{n}"})
-        project.wait_status("shop", f"evt_{n}", "dead")
-    project.release()
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(
+    ("start", "serve", "looks"),
+    [
+        (chromium, behind_nginx, [("light", 1280), ("dark", 1280), ("light", PHONE)]),
+        (firefox, start_console, [("dark", PHONE)]),
+    ],
+    ids=["chromium", "firefox"],
+)
+def test_every_page_is_legible_and_the_main_paths_need_no_mouse(project, start, serve, looks):
+    with sample(project) as paths, start(serve(project)) as browser:
+        check_legibility(browser, paths, looks)
+        check_that_focus_outlasts_redrawing(browser, paths)
+        check_that_back_restores_the_filters(browser)
+        check_that_an_id_can_be_selected(browser, paths)
+        browser.look(*looks[-1])
+        check_finding_and_replaying(browser, project)
+        check_pausing_a_tenant(browser)
+        check_the_dashboard(browser, project, paths)
+        check_discarding(browser, project)
 
+
+def check_legibility(browser, paths, looks):
+    faults = {}
+    for name, path in paths.items():
+        browser.open(path)
+        for scheme, width in looks:
+            browser.look(scheme, width)
+            assert browser.value("innerWidth") == width
+            assert browser.value(f"matchMedia('(prefers-color-scheme: {scheme})').matches")
+            faults[name, scheme, width] = browser.driver.execute_script(LEGIBILITY)
+        assert [error for error in browser.errors() if paths["error"] not in error] == []
+    assert not any(faults.values()), "\n".join(f"{page} {of}" for page, of in faults.items() if of)
+
+    browser.open("/workers")  # the check can fail
+    spoil = "Object.assign(document.querySelector('.brand').style, arguments[0])"
+    browser.value(spoil, {"opacity": "0.3", "minWidth": "900px"})
+    found = " ".join(browser.driver.execute_script(LEGIBILITY))
+    assert "scrolls sideways" in found and "has a contrast of" in found
+
+
+def check_that_focus_outlasts_redrawing(browser, paths):
+    for path, control in (
+        (paths["event"], "#replay"),
+        (paths["rq-jobs"], "tr:nth-child(2) [data-role=requeue-job-btn]"),
+    ):
+        browser.open(path)
+        browser.tab_to(control)
+        browser.value("window.first = document.activeElement")
+        browser.until(lambda: browser.value("!window.first.isConnected"))
+        assert browser.value("document.activeElement.matches(arguments[0])", control)
+
+
+def check_that_back_restores_the_filters(browser):
+    browser.open("/events?source=stripe&status=dead")
+    browser.tab_to("input[name=type]")
+    browser.press("customer.*", Keys.TAB, "unh")
+    browser.follow(".filters button")
+    browser.sees("unhandled", "table.events")
+    browser.driver.back()
+    browser.sees("dead", "table.events")
+    fields = "['type', 'status'].map((name) => document.querySelector('.filters')[name].value)"
+    browser.until(lambda: browser.value(fields) == ["", "dead"])
+
+
+def check_that_an_id_can_be_selected(browser, paths):
+    browser.look("dark", 1280)
+    browser.open(paths["hidden"])
+    cell = browser.driver.find_element(By.CSS_SELECTOR, ".events td.mono")
+    webdriver.ActionChains(browser.driver).move_to_element(cell).double_click().perform()
+    assert browser.value("String(getSelection())").strip() == invoice_id(9)
+    browser.value("getSelection().empty()")
+    browser.click(".events td:nth-child(3)")
+    browser.sees("山田\u3000太郎 👩‍💻", "pre.body")
+
+
+def check_finding_and_replaying(browser, project):
     browser.open("/")
-    browser.sees("shop: 5 dead letters")
-    browser.press("/", "ord_1", Keys.ENTER)  # by keyboard alone
-    browser.sees("evt_1", "table.events")
+    browser.sees("stripe: 4 dead letters")
+    browser.press("/", '"id": "in_000022"', Keys.ENTER)
+    browser.sees(invoice_id(22), "table.events")
     browser.press("j", Keys.ENTER)
-    browser.sees('raise ValueError(f"the ledger refused', ".timeline")
-    browser.sees("ValueError: the ledger refused ord_1", "details[open]")
-    browser.click("#replay")
+    browser.sees("TimeoutError: the mail server", "details[open]")
+    browser.sees("14 attempts left")
+    project.release()
+    browser.follow("#replay")
     browser.sees("done", "#status")
+    browser.sees("Replayed by admin")
+    browser.follow("a[href*='ref=cus_0001']")
+    browser.sees(invoice_id(36), "table.events")
 
-    browser.click("nav a[href$='/rq/']")
-    browser.click("td.failed a[href*='hookgate-shop/failed']")
-    browser.sees("shop order.paid evt_2 handlers.book")
-    browser.sees("ValueError: the ledger refused ord_2")
-    job = project.event("shop", "evt_2").job
-    browser.click(f"[data-job-id='{job}'] [data-role=requeue-job-btn]")
-    project.wait_status("shop", "evt_2", "done")
-    browser.open(f"/rq/0/view/job/{job}")
+    browser.follow("nav a[href$='/dead']")
+    browser.follow(".cause:last-child a[href*='/bulk/replay']")
+    browser.sees("dead events?")
+    browser.follow("#confirm")
+    browser.sees("Finished")
+    browser.until(lambda: browser.value("document.querySelector('main').dataset.refresh") == "")
+    assert browser.driver.execute_script(LEGIBILITY) == []
+
+
+def check_pausing_a_tenant(browser):
+    browser.follow("nav a[href$='/tenants']")
+    browser.sees("Registered 360")
+    browser.press("/", TENANTS[-1].upper(), Keys.ENTER)
+    browser.until(lambda: browser.value("document.querySelectorAll('a.row').length") == 1)
+    browser.press("j", Keys.ENTER)
+    browser.follow("button[aria-label^=Pause]")
+    browser.sees("wait until it is resumed")
+    browser.follow("nav a[href$='/audit']")
+    browser.sees(TENANTS[-1], "tbody tr")
+
+
+def check_the_dashboard(browser, project, paths):
+    browser.open("/rq/")
+    browser.follow("td.failed a[href*='hookgate-stripe/failed']")
+    browser.sees(f"stripe invoice.paid {invoice_id(1)} payments.book_invoice")
+    row = f"[data-job-id='{project.event('stripe', invoice_id(1)).job}']"
+    before = project.history("stripe", invoice_id(1)).count("replayed")
+    browser.follow(f"{row} [data-role=requeue-job-btn]")
+    wait_for(lambda: project.history("stripe", invoice_id(1)).count("replayed") > before)
+    browser.open(f"/rq/0/view/job/{project.event('stripe', invoice_id(0)).job}")
     browser.sees("done", "#status")
-    browser.open(f"/rq/0/view/job/{project.event('shop', 'evt_3').job}")
-    browser.sees("failed", "#job-data")
-    browser.click("a[href$='/event']")
+    browser.open(paths["rq-workers"])
+    browser.sees("busy: 1 of deploys.build", "#workers")
+    browser.open(paths["rq-job"])
+    browser.follow("a[href$='/event']")
     browser.sees("dead", "#status")
 
-    browser.open(f"/events/{project.event('shop', 'evt_3').job}")
-    browser.click("[popovertarget=discard]")
-    browser.click("#discard .primary")
+
+def check_discarding(browser, project):
+    browser.follow(".bar > [popovertarget=discard]")
+    browser.sees("Discard this event?")
+    assert browser.driver.execute_script(LEGIBILITY) == []
+    browser.follow("#discard .primary")
     browser.sees("The event was discarded.")
-
-    browser.open("/dead")
-    browser.click(".cause a[href*='/bulk/replay']")
-    browser.sees("Replay 2 dead events?")
-    browser.click("#confirm")
-    browser.sees("Replayed 2 events.")
-    runs = project.wait_runs(4)
-    assert sorted((run["id"], run["attempt"]) for run in runs) == [(f"evt_{n}", 1) for n in "1245"]
+    assert project.event("stripe", invoice_id(9)) is None
 
 
-def test_markup_stays_text_and_every_page_fits_a_phone(project, browser):
+def test_markup_stays_text_and_fits_a_phone(project):
+    with_tenants(project)
     project.handlers("""
-        @router.on("shop", key=lambda event: event.json["note"])
+        @router.on("store", key=lambda event: event.json["note"], name=os.environ["NAME"])
         def book(event):
             raise Reject(event.json["note"] + "\\0")
     """)
     project.serve()
-    project.worker()
-    project.put("shop", MARKUP, MARKUP, data={"note": MARKUP}, headers={"x-note": MARKUP})
-    request(project.port, "POST", "/hooks/shop", b"", {"x-request-id": MARKUP})
-    job = project.wait_status("shop", MARKUP, "dead").job
+    project.worker(env={"NAME": MARKUP})
+    facts = {"data": {"note": MARKUP}, "headers": {"x-note": MARKUP}, "tenant": MARKUP}
+    project.put("store", MARKUP, MARKUP, **facts)
+    request(project.port, "POST", "/hooks/store", b"", {"x-request-id": MARKUP})
+    job = project.wait_status("store", MARKUP, "dead").job
     wait_for(project.store.stats.rejections)
-    phone = {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    browser.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    for path, least in {
-        "/": 0,
-        "/events": 3,
-        f"/events?q={MARKUP}&type={MARKUP}&key={MARKUP}": 4,
-        f"/events/{job}": 6,
-        "/dead": 1,
-        f"/bulk/discard?type={MARKUP}": 4,
-        "/rejections": 1,
-        "/rq/0/view/jobs/hookgate-shop/failed/8/asc/1": 3,
-        f"/rq/0/view/job/{job}": 3,
-    }.items():
-        browser.open(path)
-        browser.until(lambda n=least: browser.value("document.body.textContent").count(MARKUP) >= n)
-        assert (
-            browser.value("document.querySelectorAll('#injected, body img:not([alt])').length") == 0
-        )
-        assert browser.value("document.title") != "ran"
-        assert "/rq/" in path or browser.value("document.documentElement.scrollWidth") <= 375, path
-    browser.open("/rq/0/view/workers")
-    browser.sees("hookgate-shop", "#workers")
+    with chromium(start_console(project)) as browser:
+        browser.look("light", PHONE)
+        for path, least in {
+            "/": 1,
+            "/events": 4,
+            f"/events?q={MARKUP}&type={MARKUP}&key={MARKUP}": 4,
+            f"/events/{job}": 7,
+            "/dead": 2,
+            f"/bulk/discard?type={MARKUP}": 4,
+            "/rejections": 1,
+            "/handlers": 1,
+            "/tenants?source=store&view=dead": 1,
+            f"/tenant?source=store&tenant={MARKUP}": 4,
+            "/rq/0/view/jobs/hookgate-store/failed/8/asc/1": 3,
+            f"/rq/0/view/job/{job}": 3,
+        }.items():
+            browser.open(path)
+            assert browser.value("document.body.textContent").count(MARKUP) >= least, path
+            assert not browser.value("document.querySelector('#injected, body img:not([alt])')")
+            assert browser.value("document.title") != "ran"
+            assert browser.value("document.documentElement.scrollWidth") <= PHONE, path

@@ -165,7 +165,7 @@ def test_a_rejection_names_the_variable_the_url_and_the_resending(open_console, 
     wait_for(lambda: len(project.store.stats.rejections()) == 3)
     page = text_of(open_console().get("/rejections"))
     for text in (page, hookgate("rejections").stdout.replace("`", "")):
-        assert re.search("current secret in SECRET ?, and restart the ingress. They were not", text)
+        assert re.search("current secret in SECRET ?, and restart the ingress. Then have", text)
         assert "have the sender send them again" in text
         assert "checked against https://a.test/hooks/sms" in text
         assert ("/hooks/sohp" in text, "private" in text) == (True, False)

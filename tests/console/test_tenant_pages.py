@@ -7,6 +7,7 @@ import pytest
 from hookgate import endpoints, publish, tenants
 from hookgate.errors import HookgateError
 from hookgate.operating.endpoints import attempts_of
+from hookgate.operating.running import handler_figures
 from hookgate.operating.tenant_lists import find_tenants, tenant_summary
 from hookgate.store.figures import tenants as figures
 from tests.console.scenes import MARKUP, listed, register, settle, text_of
@@ -128,12 +129,14 @@ def test_an_endpoints_page_has_its_state_and_attempts(client, project, open_cons
         down = "/endpoint?tenant=acme&name=down"
         shown = wait_for(lambda: "attempts left" in (text := text_of(client.get(down))) and text)
         wait_for(lambda: project.counts("app")["done"] == 60)
+        wait_for(lambda: handler_figures(project.store, "hour").handlers[0].attempts > 60)
     assert re.search(r"retrying order.paid .*503.* Next attempt .* last took", shown)
     assert listed(client.get(down)) == ["order"]
     first = attempts_of(project.store, "acme", "main")
     sendings = first.sendings + attempts_of(project.store, "acme", "main", first.next).sendings
     assert [each.id for each in sendings] == ["order", *(f"user-{n}" for n in range(59, -1, -1))]
     assert "It is disabled: it answered 410" in client.get("/endpoint?tenant=acme&name=gone").text
+    assert [h.handler for h in handler_figures(project.store, "hour").handlers] == ["endpoint:"]
     assert names(project, "app", text="CM") == ["acme"]
     pages = client.get(down).text + client.get("/tenant?source=app&tenant=acme").text
     assert not any(secret in pages for secret in [*secrets, "a-private-token"])

@@ -49,7 +49,10 @@ _PATCHES = {
         r"{% if can_change %}\g<0>{% endif %}"
     ),
     "d.current_job !== 'idle'": "d.current_job.job_id",
-    "all the registered queues": f"the queues, or the {_QUEUES_SHOWN} that have most to do,",
+    r"(?s)This list below contains all the registered queues.*?</p>": (
+        f"Of more than {_QUEUES_SHOWN} queues, this shows those that have most to do.</p>"
+    ),
+    "all the queued jobs on": "the {{ registry_name }} jobs of the",
     "</body>": r"""<p id="failure" role="alert" class="alert alert-danger fixed-top" hidden></p>
         <script src="{{ url_for('static', filename='focus.js') }}"></script>
         <script src="{{ url_for('static', filename='dashboard.js') }}"></script>\g<0>""",

@@ -52,4 +52,4 @@ def advice_for(config: Config, name: str, reason: str) -> str:
     if reason in _NOT_TO_RESEND:
         return fix
     catch_up = f", or run `hookgate catch-up {name}`" if source and source.catch_up else ""
-    return f"{fix} They were not stored, so then have the sender send them again{catch_up}."
+    return f"{fix} Then have the sender send them again{catch_up}: they were not stored."

@@ -6,11 +6,10 @@ from typing import Literal, get_args
 
 import msgspec
 
-from hookgate.store.figures.handlers import Named
+from hookgate.store.figures.handlers import Named, shared_name
 from hookgate.store.figures.recent import STEPS, Period
 from hookgate.store.figures.stats import Worker
 from hookgate.store.figures.tally import BUCKETS
-from hookgate.store.redis.keys import ENDPOINT
 from hookgate.store.store import Store
 
 Order = Literal["attempts", "failed", "time"]
@@ -66,7 +65,7 @@ def handler_figures(
     stats, text = store.stats.handlers, text.casefold()
     recent, dead = stats.recent(period), Counter[Named]()
     for cause in store.stats.causes():
-        dead[cause.source, _shared_name(cause.handler)] += cause.count if cause.handler else 0
+        dead[cause.source, shared_name(cause.handler)] += cause.count if cause.handler else 0
     deployed = set[Named]().union(*map(stats.of_release, stats.releases()))
     found = [
         named
@@ -116,10 +115,6 @@ def releases(store: Store) -> list[ReleaseState]:
             ReleaseState(name, name == newest, workers[name], len(own), only_here, missing)
         )
     return found
-
-
-def _shared_name(handler: str) -> str:
-    return ENDPOINT if handler.startswith(ENDPOINT) else handler
 
 
 def _bound(figures: Counter[str], share: float) -> float | None:

@@ -15,7 +15,12 @@ Named = tuple[str, str]
 
 def field_of(handler: Named, figure: str) -> str:
     """A figure is `attempts`, `failed`, `sum` in microseconds, or a position in BUCKETS."""
-    return f"{figure} {handler[0]} {handler[1]}"
+    return f"{figure} {handler[0]} {shared_name(handler[1])}"
+
+
+def shared_name(handler: str) -> str:
+    """Endpoints count as one handler, as customers choose their names."""
+    return keys.ENDPOINT if handler.startswith(keys.ENDPOINT) else handler
 
 
 class HandlerStats:

@@ -62,16 +62,16 @@ class Tally:
         if not (self._counts or self._timings or self._attempts):
             return
         timings: Counter[str] = Counter()
-        handlers: dict[str, int] = {}
+        handlers: Counter[str] = Counter()
         for (source, name), (*buckets, seconds) in self._timings.items():
             timings.update({f"{source}:{name}:{f}": n for f, n in _histogram(buckets, seconds)})
         for named, (*buckets, seconds, failed) in self._attempts.items():
             figures = _histogram(buckets, seconds)
             timings.update({f"{named[0]}:run:{figure}": n for figure, n in figures})
             figures += [("attempts", int(sum(buckets))), ("failed", int(failed))]
-            handlers |= {field_of(named, figure): n for figure, n in figures if n}
+            handlers.update({field_of(named, figure): n for figure, n in figures if n})
         counts = [(*key, amount) for key, amount in self._counts.items()]
-        self._sealed.append(AddFigures(counts, dict(timings), handlers, self._rejections))
+        self._sealed.append(AddFigures(counts, dict(timings), dict(handlers), self._rejections))
         self._counts, self._timings, self._attempts, self._rejections = Counter(), {}, {}, []
 
     def flush(self) -> None:
