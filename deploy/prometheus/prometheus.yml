@@ -8,8 +8,7 @@ rule_files:
 
 scrape_configs:
   - job_name: hookgate
-    basic_auth:
-      username: admin
-      password_file: /etc/prometheus/hookgate-password # holds HOOKGATE_CONSOLE_PASSWORD
+    authorization: # holds what `hookgate tokens create prometheus --role metrics` prints
+      credentials_file: /etc/prometheus/hookgate-token
     static_configs:
       - targets: ["127.0.0.1:8001"]

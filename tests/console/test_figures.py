@@ -97,4 +97,9 @@ def test_the_overview_stays_short_and_cheap_with_many_sources(project, open_cons
     assert (len(listed), listed[30]) == (50, "s599")
     assert "Sources 11 " in text_of(client.get("/sources?q=S59"))
     assert client.get("/sources/s599").status_code == client.get("/events?q=x").status_code == 200
+    project.put("s99", "push", 1)
+    for n in range(100, 130):
+        make(project, "done", 1, source=f"s{n}")
+    queues = {queue["name"] for queue in client.get("/rq/0/data/queues.json").json["queues"]}
+    assert (len(queues), queues >= {"hookgate-s99", "hookgate-s599"}) == (50, True)
     assert client.get("/sources/typo").status_code == 404

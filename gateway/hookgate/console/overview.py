@@ -9,7 +9,7 @@ from flask import Blueprint, render_template, request
 from hookgate.console.charts import INCOMING, OUTCOMES, Chart, chart, outline
 from hookgate.console.context import console
 from hookgate.operating.finding import require_source
-from hookgate.operating.health import SourceHealth, examine
+from hookgate.operating.health import Health, SourceHealth, examine
 from hookgate.operating.problems import Problem, by_urgency, problems_of
 from hookgate.operating.rejections import rejections_of
 from hookgate.operating.running import ORDERS, handler_figures, releases
@@ -35,10 +35,7 @@ def home() -> str:
     by_kind: dict[str, list[Problem]] = defaultdict(list)
     for problem in problems:
         by_kind[problem.kind].append(problem)
-    if period == "hour":
-        counts = {s.name: s.last_hour for s in health.sources} | {"": health.unknown_source}
-    else:
-        counts = store.stats.recent(period)
+    counts = _counts(period, health)
     stored = [source.events for source in health.sources]
     return render_template(
         "overview.html",
@@ -75,7 +72,7 @@ def source(source: str) -> str:
     config, store, period = console().config, console().store, _period()
     require_source(config, store, source)
     health = examine(config, store, source)
-    series = _series(period, health.sources, store.stats.recent(period))
+    series = _series(period, health.sources, _counts(period, health))
     return render_template(
         "source.html",
         source=health.sources[0],
@@ -126,6 +123,12 @@ def rejections() -> str:
 
 def _period() -> Period:
     return "day" if request.args.get("period") == "day" else "hour"
+
+
+def _counts(period: Period, health: Health) -> Mapping[str, Counter[str]]:
+    if period == "day":
+        return console().store.stats.recent(period)
+    return {s.name: s.last_hour for s in health.sources} | {"": health.unknown_source}
 
 
 def _series(

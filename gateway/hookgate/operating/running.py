@@ -63,7 +63,7 @@ def handler_figures(
 ) -> Handlers:
     """Those that have run in the period, have dead letters or are deployed."""
     stats, text = store.stats.handlers, text.casefold()
-    recent, dead = stats.recent(period), Counter[Named]()
+    recent, dead = stats.recent(period, source), Counter[Named]()
     for cause in store.stats.causes():
         dead[cause.source, shared_name(cause.handler)] += cause.count if cause.handler else 0
     deployed = set[Named]().union(*map(stats.of_release, stats.releases()))
@@ -72,13 +72,13 @@ def handler_figures(
         for named in {*recent, *+dead, *deployed}
         if source in ("", named[0]) and text in " ".join(named).casefold()
     ]
-    figure, nothing = "sum" if order == "time" else order, Counter[str]()
-    found.sort(key=lambda named: (-recent.get(named, nothing).get(figure, 0), named))
+    figure = "sum" if order == "time" else order
+    found.sort(key=lambda named: (-recent.get(named, {}).get(figure, 0), named))
     shown, (seconds, steps) = found[:_HANDLERS_SHOWN], STEPS[period]
     series = (stats.series(period, shown, name) for name in ("attempts", "failed"))
     handlers = []
     for named, *by_step in zip(shown, *series, strict=True):
-        figures = recent.get(named, nothing)
+        figures = Counter(recent.get(named))
         attempts = figures["attempts"]
         handlers.append(
             HandlerFigures(

@@ -1,6 +1,6 @@
 """Each handler's attempts, as workers have tallied them, and the releases that have it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 from redis import Redis
@@ -31,12 +31,13 @@ class HandlerStats:
             "day": Recent(redis, keys.HANDLER_HOUR, "day"),
         }
 
-    def recent(self, period: Period) -> dict[Named, Counter[str]]:
+    def recent(self, period: Period, source: str = "") -> dict[Named, dict[str, int]]:
         """Each one's figures, as `field_of` names them."""
-        found: dict[Named, Counter[str]] = defaultdict(Counter)
+        found: dict[Named, dict[str, int]] = defaultdict(dict)
         for field, count in self._recent[period].sums().items():
-            figure, source, handler = field.split(" ", 2)
-            found[source, handler][figure] = count
+            figure, owner, handler = field.split(" ", 2)
+            if not source or owner == source:
+                found[owner, handler][figure] = count
         return found
 
     def series(self, period: Period, handlers: list[Named], figure: str) -> list[list[int]]:

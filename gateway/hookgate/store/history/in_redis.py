@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 from redis import Redis
@@ -14,12 +15,13 @@ from hookgate.store.history.records import Cause, EventRecord, WholeEvent
 from hookgate.store.history.references import References
 from hookgate.store.messages import Count, Find
 from hookgate.store.packing import Payload, read_packed, unpack
-from hookgate.store.records import STATUSES, StoredEvent, read_event
+from hookgate.store.records import STATUSES, StoredEvent, StoredSource, read_event
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
 from hookgate.store.redis.scripts import run_script
 
 _BATCH = 100  # events for one call: about a millisecond
+_read_source = msgspec.msgpack.Decoder(StoredSource).decode
 
 
 class RedisHistory:
@@ -134,6 +136,8 @@ class RedisHistory:
             return None
         if query.as_of and "retrying" in query.statuses:
             return None
+        if query == Query(source=query.source, statuses=query.statuses):
+            return self._count_by_status(query)
         low, high = span(query)
         indexes = self._indexes(query)
         if query.key or query.cause:
@@ -150,6 +154,17 @@ class RedisHistory:
             return None
         running = self.scan(msgspec.structs.replace(query, statuses=("running",)))
         return max(total - sum(fits for _, fits in running), 0)
+
+    def _count_by_status(self, query: Query) -> int:
+        """From each source's own counts, which is far less to read than its indexes."""
+        with redis_errors(self._redis):
+            names = [query.source] if query.source else _texts(self._redis.smembers(keys.SOURCES))
+            records: Any = names and self._redis.mget(keys.SOURCE + name for name in names)
+        sources, statuses = (
+            map(_read_source, filter(None, records)),
+            set(query.statuses or STATUSES),
+        )
+        return sum(source.counts[status] for source in sources for status in statuses)
 
     def _batches(self, query: Query, after: int | None, oldest_first: bool) -> Iterator[list[Hit]]:
         first, last, step = positions(query, after, oldest_first)
@@ -217,11 +232,8 @@ class RedisHistory:
         return self._members(keys.TWINS, names)
 
     def _members(self, prefix: str, names: list[str]) -> list[str]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for name in names:
-            pipeline.zrange(prefix + name, 0, -1)
         with redis_errors(self._redis):
-            return [member for found in pipeline.execute() for member in _texts(found)]
+            return _texts(names and self._redis.zunion([prefix + name for name in names]))
 
     def _events(self, jobs: Sequence[str]) -> list[StoredEvent | None]:
         found = self._values(keys.EVENT, [keys.event_of(job) for job in jobs])

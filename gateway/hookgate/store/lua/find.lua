@@ -21,9 +21,13 @@ local function offer(index, position, found)
   table.insert(heads, low, {order = order, id = found[1], index = index, position = position})
 end
 
+-- With thousands of indexes, what is done for each must be little: no formatting, and one sort.
+local by_score, first, last = range .. 'BYSCORE', ('%d'):format(request.first), ('%d'):format(request.last)
 for _, index in ipairs(request.indexes) do
-  offer(index, nil, call(range .. 'BYSCORE', index, request.first, request.last, 'WITHSCORES', 'LIMIT', '0', '1'))
+  local found = call(by_score, index, first, last, 'WITHSCORES', 'LIMIT', '0', '1')
+  if found[1] then heads[#heads + 1] = {order = found[2] * sign, id = found[1], index = index} end
 end
+table.sort(heads, function(a, b) return a.order > b.order end)
 while #heads > 0 and (#rows < request.limit or heads[#heads].order * sign == rows[#rows][1]) do
   local head = table.remove(heads)
   rows[#rows + 1] = {head.order * sign, head.id, call('GET', keys.EVENT .. events.name_of(head.id))}
