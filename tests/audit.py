@@ -8,6 +8,7 @@ from hookgate.store.records import StoredSource, read_event
 from hookgate.store.redis import keys
 
 EXPIRING = (keys.STAGED, keys.ENTITY, keys.MINUTE, keys.HOUR, keys.LOCK, keys.INGRESS)
+EXPIRING += (keys.REPLY, keys.MAILBOX)
 NAMED = {name for constant, name in vars(keys).items() if constant.isupper() and ":" in name}
 PREFIXES = tuple(name for name in NAMED - set(EXPIRING) if name.endswith((":", "-")))
 LASTING = NAMED - {*EXPIRING, keys.NOTHING} | {"hookgate:paused"}  # shuts 0.1.0 out

@@ -35,6 +35,8 @@ def test_its_python_runs(page):
     names = {"router": Router(), "Event": Event, "Order": dict, "get_order": print}
     names["__name__"] = "example"
     for code in blocks(page, "python"):
+        if re.match(r"# \S+\.py\b", code):  # a project's file, which the page's own test runs
+            continue
         has_hooks = "@router.around" in code  # they need their frameworks, as below
         exec(code, names | {"router": Router()} if has_hooks else names)
     Routes(names["router"])

@@ -9,7 +9,7 @@ from rq import Worker
 from rq.job import Job
 from rq_dashboard import web
 
-from hookgate.store.redis.private import take_socket
+from hookgate.store.redis.private import socket_of
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ def test_rq_notes_when_it_was_asked_to_stop():
     assert "self._shutdown_requested_date = now()" in inspect.getsource(Worker.request_stop)
 
 
-def test_a_connection_gives_up_its_socket_still_open(redis_server):
+def test_a_connection_shows_its_socket(redis_server):
     connection = Connection("127.0.0.1", redis_server.port, protocol=2)
     connection.connect()
-    with take_socket(connection) as taken:
+    with socket_of(connection) as taken:
         assert isinstance(taken, socket.socket)
         taken.sendall(b"PING\r\n")
         assert taken.recv(10) == b"+PONG\r\n"

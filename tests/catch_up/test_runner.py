@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
-from structlog.testing import capture_logs
 
 from hookgate.config.schema import Config
 from hookgate.errors import ConfigError, HookgateError
@@ -108,17 +107,15 @@ def test_a_stopping_worker_leaves_the_rest_to_the_next(config, github, store):
     assert github.requested == ["a", "b", "c"]
 
 
-def test_an_api_failure_is_logged_and_recorded_and_not_raised(config, github, store):
+def test_an_api_failure_is_logged_and_recorded_and_not_raised(config, github, store, caplog):
     github.tokens.clear()
-    with capture_logs() as lines:
-        status = tick(config, store)
+    status = tick(config, store)
     assert not status["ok"]
     assert "401" in status["message"]
-    assert "401" in next(line["problem"] for line in lines if line["log_level"] == "error")
+    assert "401" in next(r.hookgate["problem"] for r in caplog.records if r.levelname == "ERROR")
 
 
-def test_a_redis_failure_is_logged_and_not_raised(config, store, redis_server):
+def test_a_redis_failure_is_logged_and_not_raised(config, store, redis_server, caplog):
     redis_server.kill()
-    with capture_logs() as lines:
-        run_due(config, store, ["github"], threading.Event())
-    assert [line["event"] for line in lines] == ["catch-up failed"]
+    run_due(config, store, ["github"], threading.Event())
+    assert [record.args[0] for record in caplog.records] == ["catch-up failed"]

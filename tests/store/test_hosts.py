@@ -79,7 +79,7 @@ def test_a_replica_is_waited_for_while_it_is_attached(project, redis_server, sta
     project.put("shop", "order", "1")
     replica = attach_replica(start_redis, redis_server)
     wait_for(lambda: project.store.intake.check().replicas)
-    assert project.store.intake.checked_socket() is None  # a reply alone is no longer proof
+    project.configure()  # for new connections, whose checks are not up to 2 s old
     replica.process.send_signal(signal.SIGSTOP)
     with pytest.raises(StoreError, match="0 of 1 replicas"):
         project.put("shop", "order", "2")

@@ -28,7 +28,14 @@ def env_files(directory: Path) -> tuple[Path, Path]:
 
 def load_config(path: Path | None = None) -> Config:
     """Read the configuration, and the `.env` beside it into variables that are not yet set."""
-    path = path or config_path()
+    config = read_config(path or config_path())
+    for env_file in filter(Path.is_file, env_files(config.directory)):
+        # No interpolation: a secret may hold a `$`.
+        load_dotenv(stream=io.StringIO(read_text(env_file)), interpolate=False)
+    return config
+
+
+def read_config(path: Path) -> Config:
     try:
         tables = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -40,9 +47,6 @@ def load_config(path: Path | None = None) -> Config:
                 _convert(table, shape, path, f"{group}.{name}")
     config = _convert(tables, Config, path, "")
     config.__dict__["directory"] = path.parent
-    for env_file in filter(Path.is_file, env_files(path.parent)):
-        # No interpolation: a secret may hold a `$`.
-        load_dotenv(stream=io.StringIO(read_text(env_file)), interpolate=False)
     return config
 
 

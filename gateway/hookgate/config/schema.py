@@ -90,6 +90,7 @@ class Source(SenderOptions, frozen=True, kw_only=True):
     secret_file: Names = []
     verify_token_env: str | None = None
     url: str | None = None
+    path: Names = []
     events: Patterns | None = None
     repeats: Literal["run", "review"] = "run"
     refs: list[str] = []
@@ -97,6 +98,10 @@ class Source(SenderOptions, frozen=True, kw_only=True):
     api: ApiSettings | None = None
     catch_up: CatchUpSettings | None = None
     tenant: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path] if isinstance(self.path, str) else self.path
 
     @property
     def has_tenant_urls(self) -> bool:
@@ -162,6 +167,7 @@ class Config(Table, frozen=True, dict=True):
         for name in (*self.sources, *self.destinations):
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise ValueError(f"the name {name!r} must be 1 to 64 letters, digits, _ or -")
+        _check_paths(self.sources)
         for name, destination in self.destinations.items():
             for source in destination.events.keys() - self.source_names:
                 raise ValueError(f"destinations.{name}.events names no known source: {source!r}")
@@ -235,13 +241,28 @@ class Config(Table, frozen=True, dict=True):
 
     def source_url(self, name: str) -> str | None:
         """The address that the sender was given."""
-        default = self.public_url and f"{self.public_url.rstrip('/')}/hooks/{name}"
-        return self.sources[name].url or default
+        source = self.sources[name]
+        path = next(iter(source.paths), f"/hooks/{name}")
+        return source.url or (self.public_url and self.public_url.rstrip("/") + path)
 
     def allow_imports(self) -> None:
         """Let import paths in the file start from its directory."""
         if str(self.directory) not in sys.path:
             sys.path.insert(0, str(self.directory))
+
+
+def _check_paths(sources: dict[str, Source]) -> None:
+    taken = {"/healthz": "the ingress itself", "/readyz": "the ingress itself"}
+    taken |= {f"/hooks/{name}": name for name in sources}
+    for name, source in sources.items():
+        for path in source.paths:
+            if not re.fullmatch(r"/[^\s?#{}%]*", path):
+                raise ValueError(
+                    f'sources.{name}.path must be like "/stripe/webhook", with no host, query, '
+                    "space, brace or % escape"
+                )
+            if (owner := taken.setdefault(path.rstrip("/"), name)) != name:
+                raise ValueError(f"sources.{name}.path: {path} belongs to {owner}")
 
 
 def _require_http(key: str, url: str) -> None:

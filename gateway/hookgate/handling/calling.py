@@ -9,6 +9,7 @@ from typing import Any
 from hookgate.errors import Reject
 from hookgate.event import Event
 from hookgate.handling.latest import Entity, Fetched
+from hookgate.handling.replies import reply_from
 from hookgate.handling.routing import Around, Handler
 
 
@@ -65,24 +66,38 @@ class Call:
             self._failure = error
 
     def _handle(self) -> object:
+        handler, event = self.handler, self.event
         if self.fetch:
-            current = self._current(_finished(self.fetch(self.event)))
-            return _finished(self.handler.function(self.event, current))
-        return _finished(self.handler.function(self.event))
+            result = handler.function(event, self._current(self._fetch()))
+        elif handler.validate:
+            result = handler.function(event, handler.validate(event))
+        else:
+            result = handler.function(event)
+        return reply_from(_finished(result)) if handler.replies else _finished(result)
 
     async def _handle_async(self) -> object:
-        if not self.fetch:
-            return await self.handler.function(self.event)
+        handler, event = self.handler, self.event
+        if self.fetch:
+            result = await handler.function(event, self._current(await self._fetch_async()))
+        elif handler.validate:
+            result = await handler.function(event, handler.validate(event))
+        else:
+            result = await handler.function(event)
+        return reply_from(result) if handler.replies else result
+
+    def _fetch(self) -> object:
+        assert self.fetch
+        return _finished(self.fetch(self.event))
+
+    async def _fetch_async(self) -> object:
+        assert self.fetch
         fetched = await asyncio.to_thread(self.fetch, self.event)
-        if inspect.isawaitable(fetched):
-            fetched = await fetched
-        return await self.handler.function(self.event, self._current(fetched))
+        return await fetched if inspect.isawaitable(fetched) else fetched
 
     def _current(self, fetched: object) -> object:
-        if not isinstance(fetched, Fetched):
-            return fetched
-        self.version = fetched.version
-        return fetched.current
+        if isinstance(fetched, Fetched):
+            self.version, fetched = fetched.version, fetched.current
+        return self.handler.validate(fetched) if self.handler.validate else fetched
 
 
 def entity_of(handler: Handler, event: Event) -> Entity | None:

@@ -4,14 +4,15 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from hookgate.config.schema import RetryPolicy
+from hookgate.config.schema import APP, RetryPolicy
 from hookgate.errors import ConfigError
 from hookgate.event import Event
 from hookgate.handling.patterns import matcher
+from hookgate.handling.payloads import body_reader, current_reader, takes_body
 
 F = TypeVar("F", bound=Callable[..., Any])
 Around = Callable[[Event], Any]
@@ -55,12 +56,21 @@ class Handler:
     max_wait: float | None = None
     retry: RetryPolicy | None = None
     """In place of the configuration's."""
+    takes_body: bool = False
+    replies: bool = False
     is_destination: bool = False
     """A destination: it takes none of a worker's slots, and no hook wraps it."""
 
     @cached_property
     def matches(self) -> Callable[[str], bool]:
         return matcher(self.patterns)
+
+    @cached_property
+    def validate(self) -> Callable[[Any], Any] | None:
+        """Gives its second argument, from the event or from the built-in fetch's result."""
+        if self.takes_body:
+            return body_reader(self.function, self.name)
+        return current_reader(self.function, self.name) if self.latest and not self.fetch else None
 
 
 class Router:
@@ -75,6 +85,12 @@ class Router:
     def on(self, source: str, *patterns: str, **options: Unpack[Options]) -> Callable[[F], F]:
         """Handle a source's events whose type fits a pattern; with no pattern, all of them."""
         return self._adder(source, patterns, options)
+
+    def reply(self, source: str, *patterns: str, **options: Unpack[Options]) -> Callable[[F], F]:
+        """As `on`, but it runs ahead of any backlog, and what it returns is the sender's reply."""
+        if source == APP:
+            raise ConfigError("reply() cannot take published events: nobody waits for their reply")
+        return self._adder(source, patterns, options, replies=True)
 
     def latest(
         self,
@@ -134,7 +150,9 @@ class Router:
         settings |= {name: float(settings[name]) for name in _SECONDS if name in settings}
 
         def add(function: F) -> F:
-            _require_arguments(function, "event", *(["current"] if more else []))
+            has_body = "latest" not in more and takes_body(function)
+            second = ["current"] if "latest" in more else ["body"] if has_body else []
+            _require_arguments(function, "event", *second)
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise ConfigError(f"{_name(function)} yields, so calling it would run nothing")
             is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
@@ -143,6 +161,7 @@ class Router:
                 patterns=patterns or ("*",),
                 function=function,
                 is_async=is_async,
+                takes_body=has_body,
                 **{"name": _name(function), **settings},
             )
             self._handlers.append(handler)
@@ -163,7 +182,13 @@ class Routes:
         self.arounds = [function for r in routers for function in r._arounds]
         self._matched: dict[tuple[str, str], list[Handler]] = {}
         functions: dict[str, object] = {}
+        repliers: dict[tuple[str, str], str] = {}
         for handler in self.handlers:
+            _ = handler.validate  # now that every class is defined, and before any event
+            for pattern in handler.patterns if handler.replies else ():
+                if repliers.setdefault((handler.source, pattern), handler.name) != handler.name:
+                    first = repliers[handler.source, pattern]
+                    raise ConfigError(f"{first} and {handler.name} both reply to {pattern!r}")
             if functions.setdefault(handler.name, handler.function) != handler.function:
                 raise ConfigError(f"two handlers are named {handler.name!r}: give one a name=")
 
@@ -177,6 +202,9 @@ class Routes:
                 if handler.source == source and handler.matches(type):
                     by_name.setdefault(handler.name, handler)
             matched = self._matched[source, type] = list(by_name.values())
+            # A sender gets one reply, so any further such handler runs as a plain one.
+            for later in [n for n, handler in enumerate(matched) if handler.replies][1:]:
+                matched[later] = replace(matched[later], replies=False)
         return matched
 
 

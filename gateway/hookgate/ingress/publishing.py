@@ -16,6 +16,7 @@ from hookgate.senders.messages import Delivery
 from hookgate.senders.names import checked_tenant, storable
 from hookgate.senders.payloads import to_body
 from hookgate.store.redis.keys import event_job
+from hookgate.telemetry import tracing
 
 if TYPE_CHECKING:
     from hookgate.store.store import Store
@@ -52,7 +53,17 @@ def publish(type: str, data: object, id: str | None = None, *, tenant: str | Non
         else:
             kept.append(delivery)
         return delivery.id
-    store, deadline = opened()[1], time.monotonic() + _PATIENCE
+    store = opened()[1]
+    if spans := tracing.start("hookgate-app", is_ours=False):
+        with spans.of_publishing(APP):
+            spans.note_stored([(delivery.id, type)], [_store(store, delivery)])
+    else:
+        _store(store, delivery)
+    return delivery.id
+
+
+def _store(store: "Store", delivery: Delivery) -> str:
+    owner, deadline = delivery.tenant, time.monotonic() + _PATIENCE
     while True:
         try:
             [result] = store.accept(
@@ -63,7 +74,7 @@ def publish(type: str, data: object, id: str | None = None, *, tenant: str | Non
                     stored := store.history.records([event_job(APP, delivery.id, owner)])[0]
                 ):
                     _require_same(stored.type, delivery)
-            return delivery.id
+            return result
         except StoreError:
             if time.monotonic() > deadline:
                 raise

@@ -32,6 +32,9 @@ class Arrival(Row):
     """It is not stored, and only uses up its signature."""
     chunks: int
     """How many pieces of its payload were staged, if it is large."""
+    mailbox: str = ""
+    wait: float = 0
+    """Seconds for which a handler's reply is of use in that mailbox."""
 
 
 class Accept(Request, omit_defaults=True):
@@ -57,6 +60,8 @@ class Settle(_Operation, tag="settle"):
     details: bytes = b""
     """The job's packed tracebacks, if they have changed. They travel in ARGV, at `details_at`."""
     details_at: int | None = None
+    reply: str | None = None
+    """For its sender, packed."""
 
 
 class Defer(_Operation, tag="defer"):
@@ -105,6 +110,8 @@ class Exchange(Request, omit_defaults=True):
     """None: claim nothing."""
     spare: int = 0
     """Further room, for lanes that are not slow and handlers that are not `saturated`."""
+    replies: int = 0
+    """Further room for jobs whose senders are waiting, likewise not for those."""
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
     alone: bool = False
@@ -144,6 +151,8 @@ class Publish(Request, omit_defaults=True):
     holder: str
     lease: float
     rank: int | None = None
+    replying: list[str] = []
+    """The sources that have `reply` handlers."""
 
 
 class Recover(Request):

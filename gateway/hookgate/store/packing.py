@@ -16,6 +16,7 @@ class Payload(msgspec.Struct, array_like=True, gc=False):
     headers: dict[str, str]
     body: bytes
     query: str = ""
+    trace: str = ""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -36,8 +37,8 @@ def weight_of(payload_size: int) -> int:
     return payload_size + 3400
 
 
-def pack(headers: dict[str, str], body: bytes, query: str) -> bytes:
-    return _codec.compress(_encode((headers, body, query)))
+def pack(headers: dict[str, str], body: bytes, query: str, trace: str = "") -> bytes:
+    return _codec.compress(_encode((headers, body, query, trace)))
 
 
 def unpack(packed: bytes) -> Payload:

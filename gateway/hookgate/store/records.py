@@ -73,6 +73,10 @@ class StoredJob(Record):
     """It was in several crashes, so it runs in a process of its own."""
     needs_newest: bool = False
     """An older release has its handler, but not for this type."""
+    awaited: int = 0
+    """Until when a sender waits for its reply."""
+    askers: list[tuple[str, str]] = []
+    """The mailbox and receipt of each request that does."""
 
     # The concurrencies and the rates that it counts against while it runs.
     counted: list[str] = []
@@ -131,6 +135,8 @@ class StoredSource(msgspec.Struct):
     paused: bool = False
     paused_tenants: int = 0
     watched: bool = False
+    replies: bool = False
+    """Some release has had a `reply` handler for it."""
 
     weight: int = 0
     """Of its events that are not done."""

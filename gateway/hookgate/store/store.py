@@ -15,7 +15,7 @@ from hookgate.store.history.interface import History
 from hookgate.store.history.references import References
 from hookgate.store.migrations.database import Database
 from hookgate.store.queue.changes import Changes
-from hookgate.store.queue.intake import Intake, batch_size
+from hookgate.store.queue.intake import Intake
 from hookgate.store.queue.upkeep import Upkeep
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, connect, one_connection
@@ -101,10 +101,7 @@ class Store:
             )
             for delivery in deliveries
         ]
-        results: list[str] = []
-        while (start := len(results)) < len(entries):
-            size = batch_size(entries[n].payload for n in range(start, len(entries)))
-            results += self.intake.write(entries[start : start + size])
+        results = self.intake.write(entries) if entries else []
         for result in results:
             if result.startswith("error"):
                 raise StoreError(f"Redis could not store an event: {result[6:]}")

@@ -15,8 +15,6 @@ from hookgate.telemetry import bridges, relay
 from hookgate.telemetry.redaction import redact
 from hookgate.telemetry.streams import is_terminal, log_format, protect_streams
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
-
 about: ContextVar[dict[str, Any] | None] = ContextVar("about", default=None)
 """Fields for every line logged in this thread or task: which event a handler is running for."""
 
@@ -80,14 +78,25 @@ class _Output:
         return "\n".join([text, *(printable(d, "\n").rstrip() for d in details if d)]) + "\n"
 
 
-_output: _Output | None = None
+def _to_host(lines: list[dict[str, Any]]) -> None:
+    """In a process that is not ours, its own `logging` decides what becomes of our lines."""
+    for line in lines:
+        if _host.isEnabledFor(level := _LEVELS[line["level"]]):
+            fields = {name: value for name, value in line.items() if name not in ("event", "level")}
+            text = " ".join(f"{name}={value!r}" for name, value in fields.items() if value != "")
+            _host.log(level, "%s %s", line["event"], text, extra={"hookgate": fields})
+
+
+_host, _LEVELS = (
+    logging.getLogger("hookgate"),
+    {name.lower(): level for name, level in logging.getLevelNamesMapping().items()},
+)
+_write = _to_host
 
 
 def write_lines(lines: list[dict[str, Any]]) -> None:
     """Write many lines, each with its `event` and `level`, at once: the hot paths' way to log."""
-    global _output
-    _output = _output or _Output()
-    _output.write(lines)
+    _write(lines)
 
 
 def _emit(level: str, message: object, fields: dict[str, Any]) -> None:
@@ -112,17 +121,23 @@ def _fit_to_log(value: object) -> object:
     return plain if plain is value or redact(shown := repr(plain)) == shown else text
 
 
+# Apart from structlog's global configuration, which is the project's.
+log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
+    structlog.ReturnLogger(),
+    processors=[structlog.contextvars.merge_contextvars, bridges.Renderer(_emit)],
+    wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+    context_class=dict,
+).bind()
+
+
 def configure_logging() -> None:
     """Take over this process's output and logging. Only for processes that are ours."""
+    global _write
     protect_streams()
+    _write = _Output().write
     structlog.configure(
         processors=[structlog.contextvars.merge_contextvars, bridges.Renderer(_emit)],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        cache_logger_on_first_use=True,
-    )
-    log.bind()  # cached now, so a project's own structlog.configure() cannot change our lines
-    structlog.configure(
-        processors=list(structlog.get_config()["processors"]), cache_logger_on_first_use=False
     )
     logging.basicConfig(handlers=[bridges.Handler(_emit)], level=logging.INFO, force=True)
     for chatty in ("uvicorn", "httpx", "rq", "rq.worker", "watchfiles"):

@@ -19,7 +19,7 @@ class Attempt:
         self.call = call
         self.line = line
         """The fields of its log line."""
-        self.takes_slot = not call.handler.is_destination
+        self.takes_slot = not (call.handler.is_destination or claim.job.awaited)
         """If not, it starts at once, beside the attempts that have the slots."""
         self.began = 0.0
         self.started = 0.0

@@ -2,7 +2,8 @@
 
 It has `concurrency` slots. While handlers are quicker than a call to Redis, it claims ahead.
 When slow runs hold every slot, it lends spare ones: to each lane one at a time, in case its runs
-hang too, and several once one has ended quickly.
+hang too, and several once one has ended quickly. Jobs whose senders wait for a reply have slots of
+their own, of which no one handler can take all.
 """
 
 from collections import Counter, deque
@@ -32,7 +33,7 @@ class Capacity:
         self.concurrency = concurrency
         self._alone = alone
         self._attempts: set[Attempt] = set()
-        self._forwards = self._bytes = self._ahead = 0
+        self._forwards = self._replies = self._bytes = self._ahead = 0
         self._slow: set[Attempt] = set()
         self._quick_lanes: deque[_Lane] = deque(maxlen=concurrency)
 
@@ -49,6 +50,7 @@ class Capacity:
     def add(self, attempt: Attempt) -> None:
         self._attempts.add(attempt)
         self._forwards += attempt.call.handler.is_destination
+        self._replies += attempt.claim.job.awaited > 0
         self._bytes += attempt.claim.event.size
 
     def remove(self, attempt: Attempt) -> None:
@@ -57,6 +59,7 @@ class Capacity:
             self._quick_lanes.append(_lane_of(attempt))
         self._slow.discard(attempt)
         self._forwards -= attempt.call.handler.is_destination
+        self._replies -= attempt.claim.job.awaited > 0
         self._bytes -= attempt.claim.event.size
 
     def note_pace(self, ended: int, seconds: float, has_backlog: bool) -> None:
@@ -82,16 +85,20 @@ class Capacity:
     def demand(self, pending: int) -> Demand:
         """`pending` further jobs are claimed, and not yet started."""
         demand = Demand(self._room(pending), self._spare(pending), alone=self._alone)
+        if not self._alone:
+            left = _MOST_IN_ALL * self.concurrency - self._replies
+            demand.replies = max(min(left, self.concurrency), 0)
         if (demand.room and not self._ahead) or demand.spare or self._slow:
             demand.loads = list(self._loads())
-        if demand.spare:
+        if demand.spare or self._replies:
             runs, most = self.runs_by_handler(), _MOST_OF_ONE_HANDLER * self.concurrency
             demand.saturated = {handler: True for handler, count in runs.items() if count >= most}
         return demand
 
     def runs_by_handler(self) -> Counter[str]:
         """Safe in any thread."""
-        return Counter(attempt.claim.job.handler for attempt in self._handlers())
+        every = tuple(self._attempts)
+        return Counter(a.claim.job.handler for a in every if not a.call.handler.is_destination)
 
     def _loads(self) -> Iterator[Load]:
         runs, slow = Counter(map(_lane_of, self._handlers())), Counter(map(_lane_of, self._slow))
@@ -102,10 +109,13 @@ class Capacity:
             yield Load(*lane, runs[lane], max(spare, 0))
 
     def _handlers(self) -> Iterator[Attempt]:
-        return (a for a in tuple(self._attempts) if not a.call.handler.is_destination)
+        every = tuple(self._attempts)
+        return (a for a in every if not (a.call.handler.is_destination or a.claim.job.awaited))
 
     def _taken(self, pending: int) -> int:
-        return len(self._attempts) + pending - (0 if self._alone else self._forwards)
+        return (
+            len(self._attempts) + pending - (0 if self._alone else self._forwards + self._replies)
+        )
 
     def _room(self, pending: int) -> int:
         ahead = self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0

@@ -55,10 +55,10 @@ class Dispatcher:
         self._policy = project.config.retry
         self._routes_ahead = claims.release.routes_ahead
         self._outbox = Outbox(claims, self._held)
-        self._planner = Planner(project, claims, self._outbox)
         self._inbox: SimpleQueue[Attempt | None] = SimpleQueue()
         self._slots = Slots(capacity.concurrency, self._inbox.put)
         self._slots.start_up(project.routes.startups)
+        self._planner = Planner(project, claims, self._outbox)  # a hook may have set tracing up
         self._waited_longest: Attempt | None = None
         self._mode: Literal["claiming", "finishing", "stopping"] = "claiming"
         self._popped: str | None = None

@@ -13,11 +13,13 @@ from hookgate.senders.names import digest, storable
 from hookgate.store.messages import Answer, Enter, Operation
 from hookgate.store.queue.claims import Claim, Claims
 from hookgate.store.records import Run
+from hookgate.telemetry import tracing
 from hookgate.telemetry.logs import log
 from hookgate_workers.execution.attempts import Attempt
 from hookgate_workers.execution.outbox import Outbox
 from hookgate_workers.execution.project import Project
 from hookgate_workers.execution.settling import hand_back, settlement
+from hookgate_workers.execution.traced import TracedCall
 
 _LONGEST_WAIT_FOR_HANDLER = 30  # seconds between looks for a worker that has it
 
@@ -29,6 +31,7 @@ class Planner:
         self._claims = claims
         self._outbox = outbox
         self._entering: dict[str, Attempt] = {}
+        self._spans = tracing.start("hookgate-worker", is_ours=True)
 
     @property
     def entering(self) -> list[Claim]:
@@ -95,6 +98,8 @@ class Planner:
         self, claim: Claim, handler: Handler, event: Event, line: dict[str, Any]
     ) -> Attempt | None:
         call = Call(handler, event, [] if handler.is_destination else self._routes.arounds)
+        if self._spans:
+            call = TracedCall(call, self._spans, claim.trace, line)
         attempt = Attempt(claim, call, line)
         if claim.is_spare:
             attempt.takes_slot = False

@@ -5,9 +5,11 @@ from typing import Any
 from hookgate.config.schema import RetryPolicy
 from hookgate.errors import DestinationDown
 from hookgate.handling.outcomes import DONE, Remark, clean, decide
+from hookgate.senders.messages import Reply
 from hookgate.store.details import with_detail
 from hookgate.store.messages import Death, Settle
 from hookgate.store.queue.claims import Claim
+from hookgate.store.queue.replies import pack_reply
 from hookgate.store.records import Run, StoredStep
 from hookgate_workers.execution.attempts import Attempt
 
@@ -22,6 +24,8 @@ def settle_attempt(attempt: Attempt, policy: RetryPolicy) -> Settle:
         settle.down = isinstance(attempt.error, DestinationDown)
         if type(attempt.result) is Remark and settle.step:
             settle.step.detail = clean(attempt.result.text)
+    if handler.replies and attempt.error is None and isinstance(attempt.result, Reply):
+        settle.reply = pack_reply(attempt.result)
     if handler.latest and line["outcome"] != "rejected":
         delay = settle.delay if settle.postponed else None
         settle.run = Run(attempt.call.version, line.get("error", ""), delay)

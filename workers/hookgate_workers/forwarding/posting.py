@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -14,6 +15,7 @@ from hookgate.errors import AttemptFailed, DestinationDown, Reject
 from hookgate.event import Event
 from hookgate.handling.outcomes import Remark
 from hookgate.senders import Sender, signature_headers
+from hookgate.telemetry import tracing
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.forwarding.headers import headers_for
 
@@ -54,6 +56,20 @@ def signed_headers(
 async def post(
     session: aiohttp.ClientSession, url: URL, body: bytes, headers: dict[str, str], **options: Any
 ) -> Remark:
+    if not (spans := tracing.started()):
+        return await _post(session, url, body, headers, None, options)
+    with spans.of_call("POST", str(url), headers) as note_status:
+        return await _post(session, url, body, headers, note_status, options)
+
+
+async def _post(
+    session: aiohttp.ClientSession,
+    url: URL,
+    body: bytes,
+    headers: dict[str, str],
+    note_status: Callable[[int], None] | None,
+    options: dict[str, Any],
+) -> Remark:
     try:
         async with session.post(
             url,
@@ -69,6 +85,8 @@ async def post(
         raise DestinationDown(_described(error)) from None
     except aiohttp.ClientError as error:
         raise AttemptFailed(_described(error)) from None
+    if note_status:
+        note_status(reply.status)
     if 200 <= reply.status < 300:
         return Remark(summary)
     if reply.status == _GONE:

@@ -15,6 +15,7 @@ from hookgate.store.queue.releases import LOWEST_RANK, Release, lease_name
 from hookgate.store.redis.connection import url_of
 from hookgate.store.redis.keys import ALONE, source_of
 from hookgate.store.store import Store
+from hookgate.telemetry import tracing
 from hookgate.telemetry.logs import configure_logging
 from hookgate_workers.execution.capacity import Capacity
 from hookgate_workers.execution.dispatcher import Dispatcher, Watcher
@@ -51,6 +52,8 @@ def run_current_job() -> None:
     finally:
         ended.set()
     job.__class__ = SettledJob
+    if spans := tracing.started():
+        spans.flush()  # RQ's fork runs nothing at exit
     with suppress(HookgateError):
         tally.flush()
         # A stuck handler ends with RQ's fork, and its outcome applies once the lease runs out.

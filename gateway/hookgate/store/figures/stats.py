@@ -220,8 +220,10 @@ class Stats:
                 workers.append(Worker(short, host, pid, state, sources, *facts))
         return workers
 
-    def note_ingress(self) -> None:
-        run_script(self._redis, Note([keys.INGRESS, "1", "EX", "15"]))
+    def note_ingress(self, *, is_embedded: bool = False) -> None:
+        # One inside an application starts with its first delivery, so its silence says nothing.
+        seconds = 30 * 86_400 if is_embedded else 15
+        run_script(self._redis, Note([keys.INGRESS, "1", "EX", str(seconds)]))
 
     def has_ingress(self) -> bool:
         with redis_errors(self._redis):

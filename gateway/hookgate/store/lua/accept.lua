@@ -1,6 +1,7 @@
 -- Records deliveries' IDs and queues their jobs, in one step. Payloads follow in ARGV, unless staged.
 -- Returns, for each entry: stored, duplicate, revived, filtered, reused (its signature belongs to
--- another event) or full (its source or tenant has its share of memory).
+-- another event) or full (its source or tenant has its share of memory). The first three end in
+-- ' awaited' if a handler's reply will come to the entry's mailbox.
 
 local clock, events, figures = require('clock'), require('events'), require('figures')
 local ids, lanes, memory = require('ids'), require('lanes'), require('memory')
@@ -63,6 +64,8 @@ local function store(n, entry, event, source)
     require('jobs').dead_letter(event, job, death)
     figures.count(event.source, 'dead')
     event.changed = clock.now
+  elseif source.replies and entry.wait > 0 and require('replies').route(event, job, entry) then
+    return 'stored awaited'
   else
     lanes.push(event, job, event.name)
   end
@@ -121,6 +124,10 @@ local function accept_all()
       results[n] = 'filtered'
     else
       results[n] = accept(n, entry, event, source)
+      local is_known = source.replies and event.sequence == 0 and results[n] ~= 'full'
+      if is_known and entry.wait > 0 and require('replies').again(event.name, entry, event.receipt) then
+        results[n] = results[n] .. ' awaited'
+      end
     end
     if entry.chunks > 0 then redis.call('UNLINK', keys.STAGED .. event.receipt) end
   end
@@ -144,5 +151,5 @@ if ok then return results end
 -- Redis does not undo a script that fails, and an ID with no event would lose the sender's retry.
 discard_changes()
 ids.undo()
-for _, name in ipairs(created) do redis.call('UNLINK', keys.BODY .. name, keys.JOB .. name) end
+for _, name in ipairs(created) do redis.call('UNLINK', keys.BODY .. name, keys.JOB .. name, keys.JOB .. name .. '-1') end
 error(results, 0)

@@ -14,5 +14,9 @@ if rank == 0 then
 end
 redis.call('ZADD', keys.RELEASES, rank, request.release)
 redis.call('ZADD', keys.LEASES, 'GT', clock.now + request.lease * clock.SECOND, request.holder)
+for _, name in ipairs(request.replying or {}) do
+  local source = require('sources').edit(name)
+  source.replies = true
+end
 require('writes').wake_workers()
 return rank

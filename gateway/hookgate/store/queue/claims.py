@@ -34,6 +34,8 @@ class Claim(msgspec.Struct, gc=False):
     details: bytes = b""
     postponed_for: float = 0
     is_spare: bool = False
+    trace: str = ""
+    """Its event's trace context, once the payload is read."""
 
 
 class Demand(msgspec.Struct, gc=False):
@@ -41,6 +43,7 @@ class Demand(msgspec.Struct, gc=False):
 
     room: int
     spare: int = 0
+    replies: int = 0
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
     alone: bool = False
@@ -123,6 +126,7 @@ class Claims:
             raise HookgateError("the event's body is no longer in Redis")
         claim.packed = None
         payload = unpack(packed)
+        claim.trace = payload.trace
         return Event(
             id=stored.id,
             source=stored.source,

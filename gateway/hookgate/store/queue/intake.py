@@ -3,50 +3,44 @@
 import itertools
 import os
 import re
-import socket
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import msgspec
 from redis import Redis
-from redis.connection import Connection, SSLConnection
-from redis.exceptions import OutOfMemoryError, ResponseError
+from redis.connection import Connection
 
 from hookgate.senders.messages import Delivery
 from hookgate.senders.names import digest, storable
-from hookgate.store.messages import Accept, Arrival, Death, Recall, Repeats
+from hookgate.store.messages import Arrival, Recall, Repeats
 from hookgate.store.migrations.database import Database
 from hookgate.store.packing import CHUNK, pack, weight_of
+from hookgate.store.queue.writing import Entry, writing
 from hookgate.store.records import Fate, StoredEvent, StoredJob
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, one_connection, promotable_replicas
-from hookgate.store.redis.durability import Proofs, confirm, proofs_of, slowest_confirmation
-from hookgate.store.redis.private import take_socket
+from hookgate.store.redis.dialogue import converse
+from hookgate.store.redis.durability import Proofs, proofs_of, slowest_confirmation
 from hookgate.store.redis.restores import refuse_ignored_dump
-from hookgate.store.redis.scripts import Command, read_result, run_script, script_command
+from hookgate.store.redis.scripts import run_script
+from hookgate.telemetry.tracing import origin
 
-BATCH_ITEMS = 128  # with BATCH_BYTES, keeps one call to a few milliseconds of Redis's time
-BATCH_BYTES = 2**20
+__all__ = ["Entry", "Intake", "Terms"]
+
 RECHECK = 2  # seconds: Redis's settings can change under an open connection
 
 _UNROUTED = [StoredJob("queued")]
-_FULL = "error Redis is full for this source, which holds too much of it: see `hookgate stats`"
-_REVIEW = Death(
-    "held for review",
-    "The same signed body came before under another ID. Replay the event to run it.",
-    rejected=True,
-)
 
 
-class Entry(msgspec.Struct, gc=False):
-    """A delivery, ready for accept.lua."""
+class Terms(NamedTuple):
+    """What a check of one connection found."""
 
-    arrival: Arrival
-    payload: bytes
-    id: str
-    type: str
+    proofs: Proofs
+    is_migrating: bool
+    until: float
+    """On the monotonic clock."""
 
 
 class Intake:
@@ -54,9 +48,7 @@ class Intake:
         self._redis = redis
         self._durability = durability
         self._database = database
-        self._checked: WeakKeyDictionary[Connection, tuple[float, Proofs, bool]] = (
-            WeakKeyDictionary()
-        )
+        self._checked: WeakKeyDictionary[Connection, Terms] = WeakKeyDictionary()
         self._receipts = itertools.count(int.from_bytes(os.urandom(7)))
 
     def entry(
@@ -76,7 +68,7 @@ class Intake:
 
         With `own_ids`, IDs and fingerprints count only within the tenant.
         """
-        payload = b"" if filtered else pack(headers, delivery.body, delivery.query)
+        payload = b"" if filtered else pack(headers, delivery.body, delivery.query, origin.get())
         id, type, size = storable(delivery.id), storable(delivery.type), len(payload)
         event = StoredEvent(
             keys.event_job(source, id),
@@ -103,8 +95,7 @@ class Intake:
         with one_connection(self._redis) as connection:
             proofs = self._proofs(connection)
             self._database.state()
-            _accept(connection, [])
-            confirm(partial(ask, connection), proofs)
+            converse(connection, writing([], proofs))
             return proofs
 
     def slowest_confirmation(self) -> float:
@@ -113,19 +104,29 @@ class Intake:
             return slowest_confirmation(partial(ask, connection), self._proofs(connection))
 
     def write(self, entries: Sequence[Entry]) -> list[str]:
-        """One batch, confirmed at the configured durability. Returns accept.lua's results."""
+        """Confirmed at the configured durability. Returns accept.lua's results."""
         with one_connection(self._redis) as connection:
-            proofs, is_migrating = self._terms(connection)
-            if proofs.replicas and (promotable := promotable_replicas(self._redis)):
-                proofs = proofs._replace(replicas=promotable)  # Sentinel's count is the newer
-            if is_migrating:
-                self._database.migrate_first(
-                    (entry.arrival.event.name, entry.arrival.fingerprint) for entry in entries
-                )
-            results = _accept_what_can_be(connection, entries)
-            # A duplicate writes too, so this also covers an original that is unconfirmed.
-            confirm(partial(ask, connection), proofs)
-            return results
+            terms = self._checked.get(connection)
+            if not terms or time.monotonic() >= terms.until:
+                connection.register_connect_callback(self._reconnected)  # type: ignore[no-untyped-call]
+                terms = self._checked[connection] = self._terms(connection)
+            if terms.is_migrating:
+                self.migrate_first(entries)
+            return converse(connection, writing(entries, self.current(terms.proofs)))
+
+    def lend(self) -> tuple[Connection, Terms]:
+        """A connection that has just been checked. Give it back to its pool."""
+        with one_connection(self._redis, keep=True) as connection:
+            return connection, self._terms(connection)
+
+    def current(self, proofs: Proofs) -> Proofs:
+        """With Sentinel's count of replicas, which is newer than a check's."""
+        promotable = proofs.replicas and promotable_replicas(self._redis)
+        return proofs._replace(replicas=promotable) if promotable else proofs
+
+    def migrate_first(self, entries: Sequence[Entry]) -> None:
+        arrivals = (entry.arrival for entry in entries)
+        self._database.migrate_first((one.event.name, one.fingerprint) for one in arrivals)
 
     def recall(self, source: str, ids: Iterable[str], tenant: str = "") -> dict[str, Fate]:
         """Those of these IDs that are remembered. The fate counts only if the event is gone."""
@@ -146,18 +147,6 @@ class Intake:
         [fate] = run_script(self._redis, Recall(keys.source_of_event(event), [event]))
         return Fate(fate) if fate >= 0 else None
 
-    def checked_socket(self) -> socket.socket | None:
-        """A connection on which, for RECHECK seconds, `accept_command`'s reply is confirmation.
-
-        None where a write needs more than that, or TLS.
-        """
-        with one_connection(self._redis) as connection:
-            self._checked.pop(connection, None)
-            proofs, is_migrating = self._terms(connection)
-            if proofs.needs_waiting or is_migrating or isinstance(connection, SSLConnection):
-                return None
-            return take_socket(connection)
-
     def _proofs(self, connection: Connection) -> Proofs:
         promotable = promotable_replicas(self._redis)
         proofs = proofs_of(partial(ask, connection), self._durability, promotable)
@@ -165,73 +154,9 @@ class Intake:
             refuse_ignored_dump(connection)
         return proofs
 
-    def _terms(self, connection: Connection) -> tuple[Proofs, bool]:
-        """What confirms a write, and whether a migration is under way."""
-        until, proofs, is_migrating = self._checked.get(connection, (0, Proofs(), False))
-        if time.monotonic() >= until:
-            connection.register_connect_callback(self._reconnected)  # type: ignore[no-untyped-call]
-            proofs = self._proofs(connection)
-            is_migrating = self._database.open() != "current"
-            self._checked[connection] = (time.monotonic() + RECHECK, proofs, is_migrating)
-        return proofs, is_migrating
+    def _terms(self, connection: Connection) -> Terms:
+        proofs = self._proofs(connection)
+        return Terms(proofs, self._database.open() != "current", time.monotonic() + RECHECK)
 
     def _reconnected(self, connection: Connection) -> None:
         self._checked.pop(connection, None)
-
-
-def accept_command(entries: Sequence[Entry]) -> Command:
-    arrivals = [entry.arrival for entry in entries]
-    review = _REVIEW if any(arrival.repeats == "review" for arrival in arrivals) else None
-    payloads = [b"" if entry.arrival.chunks else entry.payload for entry in entries]
-    return script_command(Accept(arrivals, review), *payloads)
-
-
-def read_results(reply: list[bytes]) -> list[str]:
-    return [_FULL if result == b"full" else result.decode() for result in reply]
-
-
-def batch_size(payloads: Iterator[bytes]) -> int:
-    """How many of these fit in one batch."""
-    count = size = 0
-    for payload in itertools.islice(payloads, BATCH_ITEMS):
-        count += 1
-        size += len(payload)
-        if size >= BATCH_BYTES:
-            break
-    return count
-
-
-def _accept_what_can_be(connection: Connection, entries: Sequence[Entry]) -> list[str]:
-    """A batch that fails in Lua stores nothing, so each of its entries is then tried alone."""
-    try:
-        return _accept(connection, entries)
-    except ResponseError as error:
-        if type(error) is not ResponseError or isinstance(error, OutOfMemoryError):
-            raise
-        if len(entries) == 1:
-            return [f"error {error}"]
-    return [_accept_what_can_be(connection, [entry])[0] for entry in entries]
-
-
-def _accept(connection: Connection, entries: Sequence[Entry]) -> list[str]:
-    for entry in entries:
-        if entry.arrival.chunks:
-            _stage(connection, entry)
-    command = accept_command(entries)
-    connection.send_command(*command)  # type: ignore[no-untyped-call]
-    return read_results(read_result(connection, Accept([]), command))
-
-
-def _stage(connection: Connection, entry: Entry) -> None:
-    """Redis may evict the pieces, so accept.lua counts them before it stores the event."""
-    key = keys.STAGED + entry.arrival.event.receipt
-    ask(connection, "UNLINK", key)
-    for start in range(0, len(entry.payload), CHUNK):
-        # A transaction, so that a crash never leaves a piece with no expiry.
-        for command in (
-            ("MULTI",),
-            ("RPUSH", key, entry.payload[start : start + CHUNK]),
-            ("EXPIRE", key, 120),
-            ("EXEC",),
-        ):
-            ask(connection, *command)

@@ -30,6 +30,7 @@ class Release:
             if handler.source in by_source:
                 by_source[handler.source][handler.name].append(handler)
         self._table: dict[str, object] = {}
+        self._replying: list[str] = []
         self.routes_ahead = False
         """Whether it has use for a call to Redis while all its slots are taken."""
         for source, by_name in sorted(by_source.items()):
@@ -40,6 +41,7 @@ class Release:
     def publish(self, redis: Redis, holder: str, lease: float) -> None:
         """It is live while its holder renews the lease. Published again, it keeps its rank."""
         request = Publish(self.name, lease_name(self.name, holder), lease, self._rank)
+        request.replying = self._replying
         pairs = ((field, msgspec.msgpack.encode(value)) for field, value in self._table.items())
         self._rank = run_script(redis, request, *(part for pair in pairs for part in pair))
 
@@ -51,7 +53,13 @@ class Release:
             self._table[f"handler {source} {name}"] = _limits_of(handlers)
             routes_ahead |= handlers[0].is_destination
         self._table |= {f"source {source}": Service(routes_ahead), f"routes {source}": routes}
-        self.routes_ahead |= routes_ahead
+        repliers = [h for handlers in by_name.values() for h in handlers if h.replies]
+        if repliers:
+            self._table[f"replies {source}"] = [
+                Route(h.name, globs_of(h.patterns)) for h in repliers
+            ]
+            self._replying.append(source)
+        self.routes_ahead |= routes_ahead or bool(repliers)
 
 
 def lease_name(release: str, holder: str) -> str:

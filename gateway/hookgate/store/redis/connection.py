@@ -109,17 +109,22 @@ def redis_errors(redis: Redis) -> Iterator[None]:
 
 
 @contextmanager
-def one_connection(redis: Redis) -> Iterator[Connection]:
-    """For commands that must share a connection, such as a write and its WAIT."""
+def one_connection(redis: Redis, *, keep: bool = False) -> Iterator[Connection]:
+    """For commands that must share a connection, such as a write and its WAIT.
+
+    With `keep`, and no error, it is the caller's to release.
+    """
     with redis_errors(redis):
         connection = redis.connection_pool.get_connection()
         try:
             yield connection
         except BaseException:
+            keep = False
             connection.disconnect()  # type: ignore[no-untyped-call]
             raise
         finally:
-            redis.connection_pool.release(connection)
+            if not keep:
+                redis.connection_pool.release(connection)
 
 
 def ask(connection: Connection, *command: object) -> Any:

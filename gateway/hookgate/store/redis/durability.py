@@ -1,9 +1,10 @@
 """Choosing the proofs that a write is safe, and waiting for them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hookgate.errors import ConfigError, HookgateError, StoreError
 from hookgate.store.redis import keys
+from hookgate.store.redis.scripts import Command
 from hookgate.store.redis.server import Ask, ask_if_allowed, check_server, settings_of
 
 _WAIT_MS = 3000  # under the socket timeout, and over `appendfsync everysec`'s worst case
@@ -22,10 +23,6 @@ class Proofs(NamedTuple):
     replicas: int = 0
     is_hosted: bool = False
     """Its settings cannot be read, so whoever runs hookgate probably cannot edit redis.conf."""
-
-    @property
-    def needs_waiting(self) -> bool:
-        return self.waits_for_disk or self.replicas > 0
 
     def __str__(self) -> str:
         replicas = f"{self.replicas} replica{'s' * (self.replicas > 1)}"
@@ -75,9 +72,19 @@ def proofs_of(ask: Ask, durability: str, promotable: int | None = None) -> Proof
 
 def confirm(ask: Ask, proofs: Proofs) -> None:
     """Wait until this connection's writes are safe."""
-    if proofs.replicas and (reached := ask("WAIT", proofs.replicas, _WAIT_MS)) < proofs.replicas:
+    require_confirmed(proofs, [ask(*command) for command in confirmations(proofs)])
+
+
+def confirmations(proofs: Proofs) -> list[Command]:
+    """The commands that wait for that. They may be sent together with the write."""
+    waits: list[Command] = [("WAIT", proofs.replicas, _WAIT_MS)] if proofs.replicas else []
+    return [*waits, ("WAITAOF", 1, 0, _WAIT_MS)] if proofs.waits_for_disk else waits
+
+
+def require_confirmed(proofs: Proofs, replies: list[Any]) -> None:
+    if proofs.replicas and (reached := replies[0]) < proofs.replicas:
         raise StoreError(f"Redis confirmed the write on {reached} of {proofs.replicas} replicas")
-    if proofs.waits_for_disk and ask("WAITAOF", 1, 0, _WAIT_MS)[0] < 1:
+    if proofs.waits_for_disk and replies[-1][0] < 1:
         raise StoreError(
             "Redis did not confirm the write to its disk, which is stalled or never synced. "
             + faster_disk(proofs)

@@ -73,6 +73,10 @@ STARTS = "hookgate:starts:"  # + handler [+ tenant]: the starts that count again
 OUTAGES = "hookgate:outages"  # hash: destination or endpoint -> its failures in a row
 WAKE = "hookgate:wake"  # stream of one entry: added to when there may be something new to claim
 
+# Handlers' replies to senders. Both expire.
+REPLY = "hookgate:reply:"  # + event: what its duplicates get
+MAILBOX = "hookgate:mailbox:"  # + an ingress's mailbox; list of "receipt reply"
+
 # Workers and their releases.
 LEASES = "hookgate:worker-leases"  # workers, and "release@holder", by when they run out
 LEASES_CHECKED = "hookgate:leases-checked"

@@ -5,8 +5,6 @@ import socket
 from redis.connection import Connection
 
 
-def take_socket(connection: Connection) -> socket.socket | None:
-    """redis-py has no way to let a socket go."""
-    taken, connection._sock = connection._sock, None
-    connection.disconnect()  # type: ignore[no-untyped-call]
-    return taken
+def socket_of(connection: Connection) -> socket.socket:
+    assert connection._sock
+    return connection._sock

@@ -90,6 +90,11 @@ end
 
 -- Whether this worker may run the job. If not, the job has been put where another will find it.
 local function is_runnable(event, job)
+  if job.awaited and job.awaited < clock.now then -- its sender has gone, so others go first
+    job.awaited, job.askers = nil, nil
+    jobs.enqueue(event, job, true)
+    return false
+  end
   local newest = releases.newest(event.source)
   local _, is_routed = releases.match(own, event)
   local is_own = is_routed[job.handler] or (event.tenant ~= '' and lanes.is_for_endpoint(job))
@@ -180,7 +185,7 @@ local function is_claimable(flow)
   return allowed(whole, limits_of(whole), 1) > 0
 end
 
-local function may_have_spare(flow) return not (exchange.saturated or {})[flow.handler] and is_claimable(flow) end
+local function is_unsaturated(flow) return not (exchange.saturated or {})[flow.handler] and is_claimable(flow) end
 
 -- A lane that the worker says nothing of is lent one spare slot.
 local function claim_spare(lane, count)
@@ -194,7 +199,8 @@ local function is_open_to_spare(lane) return lane.spare ~= 0 and is_open(lane) e
 -- Returns whether there may be more.
 local function claim_from(kind, room, is_spare)
   local wanted = room + #(exchange.loads or {})
-  local flows, has_unread = turns.flows(kind, is_spare and may_have_spare or is_claimable, wanted)
+  local accepts = (is_spare or kind == 'replies') and is_unsaturated or is_claimable
+  local flows, has_unread = turns.flows(kind, accepts, wanted)
   local function claim_flow(flow, count)
     if is_spare then return turns.deal_lanes(flow, is_open_to_spare, count, claim_spare) end
     return turns.deal_lanes(flow, is_open, count, claim_lane)
@@ -211,10 +217,11 @@ local function note_loads()
   end
 end
 
--- Forwards take no slot, so they are claimed whatever room the worker has.
+-- Forwards and replies take no slot, so they are claimed whatever room the worker has.
 function claims.in_turn()
   local room, spare = exchange.room, exchange.spare or 0
   note_loads()
+  if exchange.replies and claim_from('replies', exchange.replies) then claims.more = true end
   if not exchange.alone then
     route_new(room + spare)
     if claim_from('forwards', MAX_FORWARDS) then claims.unrouted = true end

@@ -80,7 +80,7 @@ function jobs.move(event, job, state)
   events.touch(event)
   if ENDED[state] then
     rq.delete(id)
-    job.queued_at, job.replayed, job.only, job.failing_since = nil
+    job.queued_at, job.replayed, job.only, job.failing_since, job.awaited, job.askers = nil
   elseif state == 'running' then -- RQ sees that in its registry; scored so that it never sweeps it
     writes.add('ZADD', keys.RUNNING .. event.source, 'inf', id .. ':' .. job.token)
   elseif state == 'queued' and old ~= 'waiting' and old ~= 'retrying' then
@@ -143,7 +143,7 @@ function jobs.dead_letter(event, job, death)
     cause = 'other errors'
   end
   local id = jobs.move(event, job, 'dead')
-  job.cause, job.rejected, job.queued_at = digest(), death.rejected, nil
+  job.cause, job.rejected, job.queued_at, job.awaited, job.askers = digest(), death.rejected
   call('HSET', keys.CAUSES, job.cause,
     cjson.encode({source = event.source, handler = handler, cause = cause, example = death.error}))
   call('ZADD', keys.DEAD .. job.cause, clock.now, id)

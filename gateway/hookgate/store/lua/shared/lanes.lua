@@ -14,11 +14,12 @@ local function new_table() return {} end
 
 local by_name = memo(new_table)
 
-lanes.KINDS = {'unrouted', 'forwards', 'handlers', 'suspects'}
+lanes.KINDS = {'unrouted', 'replies', 'forwards', 'handlers', 'suspects'}
 
 local function kind_of(class, handler)
   if handler == '' then return 'unrouted' end
   if class == 'suspect' then return 'suspects' end
+  if class == 'awaited' then return 'replies' end
   local is_forward = handler == keys.ENDPOINT or handler:sub(1, #keys.DESTINATION) == keys.DESTINATION
   return is_forward and 'forwards' or 'handlers'
 end
@@ -44,7 +45,7 @@ function lanes.known_flows() return flows end
 
 function lanes.class_of(job)
   if job.needs_newest then return 'newest' end
-  return job.suspect and 'suspect' or job.replayed and 'replay' or 'fresh'
+  return job.suspect and 'suspect' or job.awaited and 'awaited' or job.replayed and 'replay' or 'fresh'
 end
 
 -- All endpoints share one flow, in which each has a lane: that of "TENANT", a zero byte and its name.

@@ -50,6 +50,7 @@ function outcomes.settle(event, job, settle, details)
   end
   if step then add_step(event, job, settle, details) end
   if state == 'queued' then return jobs.enqueue(event, job, true) end -- it keeps its attempts and key
+  if job.awaited or settle.reply then require('replies').answer(event, job, settle.reply) end
   if settle.down ~= nil and job.counted then require('limits').note_forward(job.counted[1], settle.down) end
   if job.crashes or job.lone_crashes then job.crashes, job.suspect, job.lone_crashes = nil end
   if settle.run and job.began then require('gates').remember_run(event, job, settle.run, state == 'done') end

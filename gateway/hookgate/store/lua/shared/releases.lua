@@ -106,7 +106,14 @@ function releases.match(release, event)
   return found[1], found[2]
 end
 
--- The same names, and for a published event those of its tenant's endpoints that take it.
+-- The name of the first `reply` handler that takes the event.
+function releases.replier(release, event)
+  for _, route in ipairs(read(release, 'replies ' .. event.source) or {}) do
+    if takes(route, event) then return route.handler end
+  end
+end
+
+-- The names that `match` gives, and for a published event those of its tenant's endpoints that take it.
 function releases.match_all(release, event)
   local names = releases.match(release, event)
   if event.tenant == '' or event.source ~= 'app' then return names end
