@@ -1,9 +1,14 @@
 """The release that stored format 1, taken from git's history to run beside this one."""
 
+import atexit
 import io
 import os
+import shutil
 import subprocess
 import tarfile
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -21,3 +26,11 @@ def install(directory):
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(directory, filter="data")
     return {"PYTHONPATH": os.pathsep.join(str(directory / part) for part in ("gateway", "workers"))}
+
+
+@cache
+def installed():
+    """The same variables, for one copy that lasts as long as this process."""
+    directory = tempfile.mkdtemp(prefix="hookgate-released-")
+    atexit.register(shutil.rmtree, directory)
+    return install(Path(directory))

@@ -1,9 +1,7 @@
 """What an event costs Redis in this release and in 0.1.0, and how long a migration takes."""
 
 import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 from hookgate.store.redis import keys
@@ -168,21 +166,20 @@ NAMES = [*PARTS, "migration"]
 
 def run(names, rounds):
     rows = []
-    with tempfile.TemporaryDirectory() as directory:
-        old = released.install(Path(directory))
-        for name in (name for name in names if name in PARTS):
-            results = [], []
-            for _ in range(rounds if name == "cpu" else 1):
-                for found, variables in zip(results, (old, {}), strict=True):
-                    with Hookgate.fresh() as stack:
-                        start(stack, variables)
-                        found.append(PARTS[name](stack))
-                        print(report.inline(found[-1]), file=sys.stderr, flush=True)
-            for label in results[0][0]:
-                before, now = (median(each[label] for each in side) for side in results)
-                rows.append([label, before, now, f"{now / before:.2f}"])
-        if rows:
-            report.table(["", "0.1.0", "Now", "Ratio"], rows)
-        if "migration" in names:
-            migration(old)
+    old = released.installed()
+    for name in (name for name in names if name in PARTS):
+        results = [], []
+        for _ in range(rounds if name == "cpu" else 1):
+            for found, variables in zip(results, (old, {}), strict=True):
+                with Hookgate.fresh() as stack:
+                    start(stack, variables)
+                    found.append(PARTS[name](stack))
+                    print(report.inline(found[-1]), file=sys.stderr, flush=True)
+        for label in results[0][0]:
+            before, now = (median(each[label] for each in side) for side in results)
+            rows.append([label, before, now, f"{now / before:.2f}"])
+    if rows:
+        report.table(["", "0.1.0", "Now", "Ratio"], rows)
+    if "migration" in names:
+        migration(old)
     print(f"CPU: medians of {rounds}, alternating.", report.machine())

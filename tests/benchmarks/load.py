@@ -5,6 +5,8 @@ wrk does not say which request a reply belongs to, which the check for lost deli
 
 import asyncio
 import gc
+from collections import defaultdict
+from math import inf
 from time import monotonic
 
 import httptools
@@ -16,14 +18,22 @@ class BenchmarkFailed(Exception):
 
 
 class Load:
-    """With a `rate`, requests fall due on a schedule, and the time that one is late counts."""
+    """With a `rate`, requests fall due on a schedule, and the time that one is late counts.
 
-    def __init__(self, posts, connections=64, *, rate=None, reconnect=False):
+    With `seconds`, what is unsent by then stays so. With `keep_bodies`, `bodies` has each reply's.
+    """
+
+    def __init__(
+        self, posts, connections=64, *, rate=None, reconnect=False, seconds=inf, keep_bodies=False
+    ):
         self.posts = posts
         self.connections = min(connections, len(posts))
         self.rate = rate
         self.reconnect = reconnect
+        self.seconds = seconds
         self.unsent = enumerate(posts)
+        self.bodies = defaultdict(bytes) if keep_bodies else None
+        """By the post's IDs."""
         self.replies = []
         """(post, status, when it was sent, when it was answered)"""
 
@@ -54,6 +64,8 @@ class _Connection(asyncio.Protocol):
         self.load = load
         self.loop = loop
         self.closed = loop.create_future()
+        if load.bodies is not None:
+            self.on_body = self.keep_body
         self.parser = httptools.HttpResponseParser(self)
         self.data_received = self.parser.feed_data
 
@@ -63,7 +75,8 @@ class _Connection(asyncio.Protocol):
 
     def take_next(self):
         number, self.post = next(self.load.unsent, (0, None))
-        if self.post is None:
+        is_late = self.load.replies and monotonic() > self.load.began + self.load.seconds
+        if self.post is None or is_late:
             self.close(more=False)
         elif not self.load.rate:
             self.send()
@@ -78,6 +91,9 @@ class _Connection(asyncio.Protocol):
 
     def on_headers_complete(self):
         self.reusable = self.parser.should_keep_alive() and not self.load.reconnect
+
+    def keep_body(self, part):
+        self.load.bodies[self.post.ids] += part
 
     def on_message_complete(self):
         self.load.replies.append((self.post, self.parser.get_status_code(), self.sent, monotonic()))

@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 
 import psutil
 
@@ -15,6 +16,8 @@ from tests.harness import is_listening, wait_for
 @dataclass
 class Settings:
     scale: float = 1
+    seconds: float = 2
+    """How long a measurement that is bound by time lasts."""
     profile: bool = False
 
 
@@ -41,7 +44,17 @@ def resident_mb(process):
 
 def redis_bytes(stack):
     memory = stack.redis.info("memory")
-    return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+    buffers = "mem_clients_normal", "mem_aof_buffer", "mem_total_replication_buffers"
+    return memory["used_memory"] - sum(memory[name] for name in buffers)
+
+
+def cpu_seconds(process):
+    """With those of its children that have ended."""
+    user, system, *children = process.cpu_times()[:4]
+    if sys.platform != "linux":
+        return user + system + sum(children)
+    # psutil counts in ticks of 10 ms. This is the clock that clock_getcpuclockid(3) would name.
+    return time.clock_gettime(~process.pid << 3 | 2) + sum(children)
 
 
 class CpuMeter:
@@ -49,7 +62,7 @@ class CpuMeter:
 
     def __init__(self, stack, **processes):
         self._redis = stack.redis
-        self._processes = processes
+        self._processes = processes | stack.beside_redis
         self._redis.config_resetstat()
         self._before = self._seconds()
 
@@ -70,8 +83,8 @@ class CpuMeter:
         seconds = dict.fromkeys(self._processes, 0)
         for name, process in self._processes.items():
             for member in family(process):
-                with suppress(psutil.NoSuchProcess):
-                    seconds[name] += sum(member.cpu_times()[:4])
+                with suppress(psutil.NoSuchProcess, OSError):  # it has just ended
+                    seconds[name] += cpu_seconds(member)
         cpu = self._redis.info("cpu")
         redis = cpu["used_cpu_user"] + cpu["used_cpu_sys"]
         return seconds | {"Redis": redis, "generator": time.process_time()}
@@ -80,17 +93,27 @@ class CpuMeter:
 def start_ingress(stack):
     server = stack.serve()
     wait_for(lambda: server.poll() is not None or is_listening(stack.port))
+    if server.poll() is not None:
+        raise BenchmarkFailed("the ingress did not start")
     return server
 
 
 def ingress_figures(stack, server, load):
-    before, meter = redis_bytes(stack), CpuMeter(stack, ingress=server)
+    def data_bytes():
+        stack.redis.config_resetstat()  # Redis keeps 24 KB of statistics for each command used
+        return redis_bytes(stack)
+
+    before, meter = data_bytes(), CpuMeter(stack, ingress=server)
     send(stack.port, load)
-    cpu = meter.per(len(load.posts))
+    cpu = meter.per(len(load.replies))
     figures = {"rate": load.per_second, "p50": load.latency(0.5), "p99": load.latency(0.99)}
     figures |= {"cpu": cpu["ingress"], "redis_cpu": cpu["Redis"], "memory": resident_mb(server)}
-    figures["bytes"] = max(redis_bytes(stack) - before, 0) / len(load.posts)
-    return figures
+    figures["bytes"] = max(data_bytes() - before, 0) / len(load.replies)
+    return figures | cpu_figures(cpu)
+
+
+def cpu_figures(spent):
+    return {f"{name} µs": microseconds for name, microseconds in spent.items()}
 
 
 def accept(stack, server, load, **checks):
@@ -113,11 +136,12 @@ def wait_rewritten(stack):
     wait_for(lambda: not stack.redis.info("persistence")["aof_rewrite_in_progress"], 300)
 
 
-def wait_done(stack, count):
-    """When at least `count` events were seen to be done, and how many were."""
+def wait_done(stack, count, seconds=inf):
+    """When `count` events were seen to be done, or `seconds` had passed; and how many were."""
     done, moved = 0, time.monotonic()
+    deadline = moved + seconds
     pause = 0.005 * len(stack.project.config.sources) ** 0.5  # each source is one more field
-    while (latest := stack.done()) < count:
+    while (latest := stack.done()) < count and time.monotonic() < deadline:
         if latest > done:
             done, moved = latest, time.monotonic()
         elif time.monotonic() > moved + 60:
@@ -126,18 +150,22 @@ def wait_done(stack, count):
     return time.monotonic(), latest
 
 
-def drain(stack, worker, count, *, finish=True):
-    """A worker's steady rate: from 20% of the jobs to 90%, so with no start-up and no tail."""
-    began, first = wait_done(stack, count * 0.2)
+def drain(stack, worker, count, *, finish=True, after=0):
+    """A worker's steady rate: from 20% of the jobs to 90%, so with no start-up and no tail.
+
+    `after` is how many were done before these.
+    """
+    began, first = wait_done(stack, after + count * 0.2)
     meter = CpuMeter(stack, worker=worker)
-    ended, last = wait_done(stack, count * 0.9)
+    ended, last = wait_done(stack, after + count * 0.9)
     if last == first:
         raise BenchmarkFailed(f"{count} jobs are too few to time")
     cpu = meter.per(last - first)
     if finish:
-        wait_done(stack, count)
+        wait_done(stack, after + count)
     rate, memory = (last - first) / (ended - began), resident_mb(worker)
-    return {"rate": rate, "cpu": cpu["worker"], "redis_cpu": cpu["Redis"], "memory": memory}
+    figures = {"rate": rate, "cpu": cpu["worker"], "redis_cpu": cpu["Redis"], "memory": memory}
+    return figures | cpu_figures(cpu)
 
 
 def warm_ingress(stack, count=3000):

@@ -34,6 +34,13 @@ class Post(NamedTuple):
             source, tuple(ids), f"POST {path} HTTP/1.1\r\n{head}\r\n".encode() + request.body
         )
 
+    def to(self, source, path=None):
+        """The same request for another source, or at a path of its own."""
+        if source == self.source and not path:
+            return self
+        _, _, rest = self.wire.split(b" ", 2)
+        return Post(source, self.ids, f"POST {path or f'/hooks/{source}'} ".encode() + rest)
+
 
 def fresh_sha():
     return hashlib.sha1(b"%d" % next(_serial)).hexdigest()
@@ -80,8 +87,8 @@ def unique(body):
     return body.replace(_MARK.encode(), fresh_sha().encode(), 1)
 
 
-def github(body, type="push", source="github", secret=SECRET):
-    id = str(uuid.uuid4())
+def github(body, type="push", source="github", secret=SECRET, id=None):
+    id = id or str(uuid.uuid4())
     request = sign(SENDERS["github"], secret, type, unique(body), id=id)
     request.headers |= {
         "accept": "*/*",

@@ -31,7 +31,7 @@ def inline(figures):
 def table(header, rows):
     for cells in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(map(number, cells))} |")
-    print()
+    print(flush=True)
 
 
 def machine(peers=False):
@@ -40,6 +40,7 @@ def machine(peers=False):
     versions = {"Python": platform.python_version(), "Redis": _version_of("redis-server")}
     versions |= {name: version(name) for name in ("hookgate", "uvicorn", "starlette", "rq")}
     if peers:
+        versions |= {name: version(name) for name in ("fastapi", "celery")}
         versions["Node"] = _version_of("node")
         for name in ("fastify", "bullmq", "ioredis"):
             package = ROOT / "tests/node_modules" / name / "package.json"
@@ -54,9 +55,9 @@ def machine(peers=False):
 
 def chart(panels):
     """Bars for {title: {label: value}}, two panels to a row."""
-    parts = []
+    parts, tall = [], 41 + 23 * max(map(len, panels.values()), default=0)
     for position, (title, bars) in enumerate(panels.items()):
-        parts.append(f'<g transform="translate({position % 2 * 380} {position // 2 * 110})">')
+        parts.append(f'<g transform="translate({position % 2 * 380} {position // 2 * tall})">')
         parts.append(f'<text y="16" font-weight="600">{escape(title)}</text>')
         for line, (label, value) in enumerate(bars.items()):
             y, width = 28 + line * 23, max(180 * value / max(bars.values()), 1)
@@ -67,7 +68,7 @@ def chart(panels):
                 f'<text x="{126 + width:.0f}" y="{y + 13}">{number(value)}</text>',
             ]
         parts.append("</g>")
-    height = (len(panels) + 1) // 2 * 110
+    height = (len(panels) + 1) // 2 * tall
     start = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 740 {height}" width="740" '
         f'role="img" font-family="system-ui, sans-serif" font-size="13" fill="{_TEXT}">'

@@ -1,23 +1,19 @@
-"""The contenders, each started and questioned in the same way, on a fresh Redis."""
+"""How every contender is started and questioned, on a fresh Redis; and hookgate as one."""
 
 import io
-import shutil
 import sys
-import tempfile
 from collections import Counter
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from pathlib import Path
+from contextlib import contextmanager, redirect_stdout
 
 from hookgate.store.redis import keys
+from tests import released
 from tests.benchmarks.load import BenchmarkFailed, send
-from tests.harness import ROOT, Project, RedisServer
-
-PEERS = Path(__file__).parent / "peers"
-SCRATCH = ROOT / ".hookgate"  # not the temporary directory, where an fsync may reach no disk
+from tests.benchmarks.profiles import scratch, start_redis
+from tests.harness import Project
 
 # peers/bullmq.js has the same.
 HANDLERS = {
-    "parse": "def handle(event): event.json['ref']",
+    "parse": "def handle(event): len(event.json)",
     "wait": "def handle(event): time.sleep(0.05)",
     "wait_async": "async def handle(event): await asyncio.sleep(0.05)",
     "stamp": """def handle(event):
@@ -33,23 +29,28 @@ def source_table(name, sender="github", variable="SECRET"):
 class Stack:
     """Subclasses have `serve`, `work`, `missing` (IDs not stored) and `done` (a count)."""
 
+    is_slow = False
+    """Its worker would need minutes for what its ingress accepts in seconds."""
+
     def __init__(self, project, redis):
         self.project = project
         self.redis = redis
         self.port = project.port
         self.acknowledged = set()
+        self.beside_redis = {}
+        """The profile's other processes, by name."""
 
     @classmethod
     @contextmanager
-    def fresh(cls):
-        SCRATCH.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=SCRATCH) as name, ExitStack() as end:
-            server = RedisServer(Path(name, "redis"))
-            end.callback(server.kill)
-            project = Project(Path(name, "project"), server.url)
+    def fresh(cls, profile="local", *settings):
+        """`settings` are further arguments for Redis."""
+        with start_redis(profile, *settings) as redis, scratch() as directory:
+            project = Project(directory, redis.url)
             project.audited = False
             try:
-                yield cls(project, server.client)
+                stack = cls(project, redis.client)
+                stack.beside_redis = redis.processes
+                yield stack
             except Exception:
                 for process in project.processes:
                     print(f"--- {process.log.name}\n{process.output[-1500:]}", file=sys.stderr)
@@ -65,8 +66,7 @@ class Stack:
 
     def check(self, load, *, duplicates=False):
         """Fails unless every request got a 2xx, and was a new event, and is in Redis."""
-        if refused := Counter(status for _, status, *_ in load.replies if status // 100 != 2):
-            raise BenchmarkFailed(f"deliveries were refused: {dict(refused)}")
+        self.check_replies(load)
         events = [(post.source, id) for post, *_ in load.replies for id in post.ids]
         expected = len(self.acknowledged) + len(events)
         self.acknowledged.update(events)
@@ -78,7 +78,18 @@ class Stack:
             if lost := self.missing(source, [id for name, id in events if name == source]):
                 raise BenchmarkFailed(f"{len(lost)} got a 2xx but are not stored: {min(lost)}")
 
+    def check_replies(self, load):
+        if refused := Counter(status for _, status, *_ in load.replies if status // 100 != 2):
+            raise BenchmarkFailed(f"deliveries were refused: {dict(refused)}")
+
+    def check_handled(self):
+        """Fails unless as many events are done as got a 2xx, which `check` found to be stored."""
+        if (done := self.done()) != len(self.acknowledged):
+            raise BenchmarkFailed(f"{len(self.acknowledged)} got a 2xx, but {done} were handled")
+
     def _absent(self, prefix, ids):
+        if self.redis.exists(*(prefix + id for id in ids)) == len(ids):
+            return set()
         pipeline = self.redis.pipeline(transaction=False)
         for id in ids:
             pipeline.exists(prefix + id)
@@ -117,52 +128,13 @@ class Hookgate(Stack):
         return sum(int(count or 0) for count in self.redis.hmget(keys.TOTALS, fields))
 
 
-class BullMQ(Stack):
-    name, label = "bullmq", "Fastify + BullMQ"
+class Released(Hookgate):
+    name, label = "0.1.0", "hookgate 0.1.0"
 
-    def serve(self):
-        return self._node("serve", "--port", self.port)
-
-    def work(self, handler, concurrency):
-        return self._node("work", handler, concurrency)
+    def __init__(self, project, redis):
+        super().__init__(project, redis)
+        project.env |= released.installed()
 
     def missing(self, source, ids):
-        return self._absent(f"bull:{source}:", ids)
-
-    def done(self):
-        return self.redis.zcard("bull:github:completed")
-
-    def _node(self, *arguments):
-        node, env = shutil.which("node"), {"NODE_ENV": "production"}
-        return self.project.start(PEERS / "bullmq.js", *arguments, program=node, env=env)
-
-
-class Textbook(Stack):
-    name, label = "textbook", "Textbook RQ"
-    application = ("textbook:app",)
-
-    def serve(self):
-        return self._python("uvicorn", *self.application, "--port", self.port)
-
-    def work(self, handler, concurrency):
-        return self._python("rq", "worker", "--url", self.project.env["REDIS_URL"], "github")
-
-    def missing(self, source, ids):
-        return self._absent("rq:job:", ids)
-
-    def done(self):
-        return self.redis.zcard("rq:finished:github")
-
-    def _python(self, program, *arguments):
-        return self.project.start(*arguments, program=program, env={"PYTHONPATH": str(PEERS)})
-
-
-class Limit(Textbook):
-    name, label = "limit", "Storing nothing"
-    application = ("textbook:limit", "--no-access-log")
-
-    def missing(self, source, ids):
-        return set()
-
-
-STACKS = {stack.name: stack for stack in (Hookgate, BullMQ, Textbook, Limit)}
+        absent = self._absent(keys.JOB, [keys.event_job(source, id) for id in ids])
+        return {id for id in ids if keys.event_job(source, id) in absent}

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 SECRET = os.environ["SECRET"].encode()
+REPLICAS = int(os.environ["REPLICAS"])
 redis = Redis.from_url(os.environ["REDIS_URL"])
 queue = Queue("github", connection=redis)
 
@@ -18,6 +19,11 @@ queue = Queue("github", connection=redis)
 def enqueue(id, body):
     if redis.set(f"seen:{id}", 1, nx=True, ex=604_800):
         queue.enqueue("textbook_job.parse", body, job_id=id)
+    if REPLICAS:
+        # WAIT covers what came before its connection's last write, and RQ's came from a pool.
+        pipeline = redis.pipeline(transaction=False).expire(f"seen:{id}", 604_800)
+        if pipeline.wait(REPLICAS, 3000).execute()[-1] < REPLICAS:
+            raise OSError("no replica confirmed the write")
 
 
 def ingress(store):

@@ -4,4 +4,4 @@ import json
 
 
 def parse(body):
-    json.loads(body)["ref"]
+    json.loads(body)
