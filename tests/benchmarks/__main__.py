@@ -44,11 +44,9 @@ def positive(kind):
 
 
 def tuning(text):
-    if not re.fullmatch(r"(plain|auto|bulk):[1-9]\d*,(plain|auto):[1-9]\d*", text):
-        raise argparse.ArgumentTypeError(
-            "give the ingress's and the worker's, as in bulk:4,plain:1"
-        )
-    return dict(zip(("ingress", "worker"), text.split(","), strict=True))
+    if not re.fullmatch(r"(plain|auto|bulk):[1-9]\d*((,(plain|auto):[1-9]\d*){2})?", text):
+        raise argparse.ArgumentTypeError("give it as a run printed it, like bulk:4,plain:1,plain:4")
+    return dict(zip(("ingress", "backlog", "live"), text.split(","), strict=False))
 
 
 def main():

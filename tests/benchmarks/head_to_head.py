@@ -44,12 +44,12 @@ def measure(profile, names, options):
     def fresh(contender):
         return STACKS[contender].fresh(profile, *(() if options.rewrites else NO_REWRITES))
 
-    tuning = None
+    tuning, trials = {}, {}
     if for_bullmq := {name for wanted in plan.values() for name in wanted.get("bullmq", ())}:
-        tuning = options.tuning
-        if not tuning:
+        tuning, has_worker = options.tuning, bool(for_bullmq - {"ingress", "large"})
+        if not tuning or (has_worker and "live" not in tuning):
             with fresh("bullmq") as stack:
-                tuning = tune(stack, worker=bool(for_bullmq - {"ingress", "large"}))
+                tuning, trials = tune(stack, worker=has_worker)
 
     runs = defaultdict(partial(defaultdict, list))
     for round in range(options.rounds):
@@ -57,8 +57,7 @@ def measure(profile, names, options):
             for contender in list(wanted)[:: -1 if round % 2 else 1]:
                 with fresh(contender) as stack:
                     if contender == "bullmq":
-                        stack.ingress_tuning = tuning["ingress"]
-                        stack.worker_tuning = tuning["worker"]
+                        stack.tuning = tuning
                     for name, figures in function(stack, wanted[contender]):
                         if name in wanted[contender]:
                             runs[name][contender].append(figures)
@@ -70,7 +69,7 @@ def measure(profile, names, options):
         if row.scenario in runs:
             medians = {name: middle(each)[row.figure] for name, each in runs[row.scenario].items()}
             rows.append({"title": row.title, "medians": medians} | judge(row, profile, medians))
-    return {"rows": rows, "bullmq": tuning, "runs": runs}
+    return {"rows": rows, "tuning": tuning, "trials": trials, "runs": runs}
 
 
 def brief(figures):
@@ -97,9 +96,10 @@ def show(profile, result):
         ["CPU for each event, µs", "", *PROCESSES],
         [[name, STACKS[stack].label, *spent] for (name, stack), spent in cpu.items() if any(spent)],
     )
-    if tuning := result["bullmq"]:
-        how = "The best in its trial" if "trials" in tuning else "As given"
-        print(f"{how}, BullMQ ran with `--tuning {tuning['ingress']},{tuning['worker']}`.\n")
+    if tuning := result["tuning"]:
+        how = "the best in its trial" if result["trials"] else "as given"
+        values, parts = ",".join(tuning.values()), ", ".join(tuning)
+        print(f"BullMQ ran with `--tuning {values}` ({parts}), {how}.\n")
 
 
 def verdict(row):

@@ -21,18 +21,25 @@ class Peer(Stack):
 
 class BullMQ(Peer):
     name, label = "bullmq", "Fastify + BullMQ"
-    ingress_tuning = worker_tuning = "plain:1"
-    """peers/bullmq.js says what these mean."""
+    tuning = None
+    """For the "ingress", and the worker on a "backlog" or "live" traffic: see peers/bullmq.js."""
 
     def serve(self):
-        return self._node("serve", self.ingress_tuning, self.port)
+        return self._node("serve", self.tuning["ingress"], self.port)
 
     def retune_ingress(self, tuning):
         if (reply := request(self.port, "PUT", f"/tuning/{tuning}")).status != 200:
             raise BenchmarkFailed(f"BullMQ could not be tuned to {tuning}: {reply.text}")
 
     def work(self, handler, concurrency):
-        return self._node("work", self.worker_tuning, handler, concurrency)
+        return self._node("work", self.tuning["live"], handler, concurrency)
+
+    def work_backlog(self, handler, concurrency, running=None):
+        if running:
+            if self.tuning["backlog"] == self.tuning["live"]:
+                return running
+            running.kill_all()
+        return self._node("work", self.tuning["backlog"], handler, concurrency)
 
     def missing(self, source, ids):
         return self._absent(f"bull:{source}:", ids)

@@ -14,6 +14,7 @@ from tests.benchmarks.measure import (
     accept,
     cpu_figures,
     drain,
+    fill,
     scaled,
     settings,
     start_ingress,
@@ -131,6 +132,9 @@ def flow(stack, names):
             worker.kill_all()
             yield "ingress", accept_for_a_while(stack, server)
     elif names != ["end-to-end"]:
+        if (other := stack.work_backlog("parse", 64, worker)) is not worker:
+            worker = processes["worker"] = other
+            through(warm_count(stack))
         done = len(stack.acknowledged)
         with frozen(worker):  # what the ingress is timed on is then the worker's queue
             yield "ingress", accept_for_a_while(stack, server)
@@ -154,11 +158,8 @@ def handler_options(stack, names):
 
 
 def steady_worker(stack, names, handler, concurrency, count):
-    processes = start_both(stack, handler, concurrency)
-    done, count = len(stack.acknowledged), scaled(count, min(count // 6, 1500))
-    with frozen(processes["worker"]):
-        stack.deliver(Load(unsent(stack, count)))
-    yield names[0], drain(stack, processes["worker"], count, after=done)
+    fill(stack, posts := unsent(stack, scaled(count, min(count // 6, 1500))))
+    yield names[0], drain(stack, stack.work_backlog(handler, concurrency), len(posts))
     stack.check_handled()
 
 

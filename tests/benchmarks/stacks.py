@@ -59,6 +59,10 @@ class Stack:
                 with redirect_stdout(io.StringIO()):
                     project.__exit__()
 
+    def work_backlog(self, handler, concurrency, running=None):
+        """A worker that suits a long queue: the idle one that is `running`, if that does."""
+        return running or self.work(handler, concurrency)
+
     def deliver(self, load):
         send(self.port, load)
         self.check(load)

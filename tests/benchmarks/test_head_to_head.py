@@ -63,6 +63,6 @@ def test_a_tiny_run_prints_ratios_and_writes_its_files(tmp_path):
     assert set(found["runs"]["ten-handlers"]) == {"hookgate", "0.1.0"}
     for [run] in found["runs"]["end-to-end"].values():
         assert min(run["ingress µs"], run["worker µs"], run["Redis µs"]) > 0
-    finals = found["bullmq"]["trials"]["ingress finals"]
-    assert f"--tuning {max(finals, key=finals.get)}," in done.stdout
+    trials = [found["trials"][title] for title in ("ingress again", "backlog", "live")]
+    assert f"--tuning {','.join(max(rates, key=rates.get) for rates in trials)}`" in done.stdout
     assert "FastAPI + Celery" in ElementTree.parse(chart).getroot().itertext()

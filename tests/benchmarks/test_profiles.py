@@ -59,7 +59,7 @@ def test_the_relay_delays_bytes_together_and_passes_all_of_them(tmp_path, redis_
 )
 def test_no_stack_acknowledges_what_the_replica_lacks(name, tuning):
     with STACKS[name].fresh("replica") as stack:
-        stack.ingress_tuning = tuning
+        stack.tuning = {"ingress": tuning}
         start_ingress(stack)
         stack.deliver(Load([github(b"{}") for _ in range(8)]))
         stack.beside_redis["replica"].send_signal(signal.SIGSTOP)
