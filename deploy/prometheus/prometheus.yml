@@ -8,7 +8,8 @@ rule_files:
 
 scrape_configs:
   - job_name: hookgate
-    authorization: # holds what `hookgate tokens create prometheus --role metrics` prints
+    authorization:
+      # holds the output of `hookgate tokens create prometheus --role metrics`
       credentials_file: /etc/prometheus/hookgate-token
     static_configs:
       - targets: ["127.0.0.1:8001"]

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import contextmanager, suppress
-from urllib.parse import quote
 
 import pytest
 from selenium import webdriver
@@ -74,6 +73,17 @@ class Browser:
         self.tab_to(selector)
         self.press(Keys.ENTER)
 
+    def sign_in(self, provider, name):
+        """By keyboard, from the sign-in page."""
+        claims = {"email": f"{name}@example.com", "email_verified": True}
+        provider.put(f"/users/{name}", json=claims).raise_for_status()
+        self.follow("#sso")
+        self.until(lambda: self.driver.find_element(By.NAME, "sub"))
+        self.tab_to("input[name=sub]")
+        self.press(name, Keys.ENTER)
+        self.sees(claims["email"], ".account")
+        self.errors()  # the sign-in page is a 401, and the provider's styles are out of reach
+
     def look(self, scheme, width):
         """Firefox is always dark."""
         if self.driver.name == "firefox":
@@ -120,8 +130,6 @@ def chromium(base):
     for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        driver.execute_cdp_cmd("Network.enable", {})
-        driver.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": LOGIN})
         browser = Browser(driver, base)
         browser.look("light", 1280)
         yield browser
@@ -137,7 +145,6 @@ def firefox(base):
     for name, value in PREFERENCES.items():
         options.set_preference(name, value)
     with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
-        driver.get(base.replace("//", f"//admin:{quote(PASSWORD)}@") + "/sources")  # it keeps them
         browser = Browser(driver, base)
         browser.look("dark", 1280)
         yield browser
@@ -145,5 +152,8 @@ def firefox(base):
 
 @pytest.fixture
 def browser(project):
+    """Chromium, with the password."""
     with chromium(start_console(project)) as browser:
+        browser.driver.execute_cdp_cmd("Network.enable", {})
+        browser.driver.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": LOGIN})
         yield browser

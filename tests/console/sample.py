@@ -1,17 +1,22 @@
-"""A gateway with something on every page. `python -m tests.console.sample DIR` photographs them.
+"""A gateway with something on every page.
 
-Its events go through a real ingress and real workers. Its earlier minutes' counts are made up.
+Its events go through real workers; its earlier minutes' counts are made up. To photograph each page:
+
+    PICTURES=/tmp/pictures pytest tests/console/sample.py -o python_functions=photograph
+
+The manual's picture is `overview-light-1280.png`.
 """
 
 import json
 import math
+import os
 import random
-import sys
-import tempfile
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
+
+import pytest
 
 from hookgate import endpoints, publish
 from hookgate.operating.running import handler_figures
@@ -21,7 +26,7 @@ from hookgate.store.figures.tenants import add_busiest
 from hookgate.store.redis import keys
 from tests.console.browser import behind_nginx, chromium
 from tests.console.scenes import hookgate, many_sources, register
-from tests.harness import Project, RedisServer, request, wait_for
+from tests.harness import request, wait_for
 from tests.tenants.helpers import LOOPBACK, customer_server, with_tenants
 
 SOURCES = """
@@ -64,13 +69,21 @@ WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "harbor"
 TENANTS = [
     f"{a}-{b}-{n}" for n in range(1, 13) for a in WORDS for b in ("books", "coffee", "tools")
 ]
+SSO = """
+[console.oidc]
+issuer = "{}"
+client_id = "hookgate"
+client_secret_env = "SECRET"
+operators = ["operator@example.com"]
+viewers = ["*@example.com"]
+"""
 
 
 @contextmanager
-def sample(project, more="", *, sources=0):
-    """Gives each page's path, by a name for it."""
-    retry = "[retry]\nfirst_delay = 900"
-    with_tenants(project, LOOPBACK + more, SOURCES + many_sources(sources), retry=retry)
+def sample(project, provider, sources=0):
+    """Gives each page's path, by a name for it. `sources` is how many idle ones to add."""
+    more, retry = LOOPBACK + SSO.format(provider.base_url), "[retry]\nfirst_delay = 900"
+    with_tenants(project, more, SOURCES + many_sources(sources), retry=retry)
     project.handlers(HANDLERS)
     with customer_server() as server:
         server.answer = lambda request: int(request.path[1:])
@@ -183,25 +196,26 @@ def _paths(project):
     }
 
 
-def photograph(folder, sources=0):
-    """`overview-light-1280.png` is the manual's picture."""
-    with tempfile.TemporaryDirectory() as temporary:
-        server = RedisServer(Path(temporary, "redis"))
-        try:
-            with (
-                Project(Path(temporary, "project"), server.url) as project,
-                sample(project, sources=sources) as paths,
-                chromium(behind_nginx(project)) as browser,
-            ):
-                for name, path in paths.items():
-                    browser.open(path)
-                    for scheme, width in (("light", 1280), ("dark", 1280), ("light", 390)):
-                        browser.look(scheme, width)
-                        browser.driver.save_screenshot(folder / f"{name}-{scheme}-{width}.png")
-                browser.forget_errors()
-        finally:
-            server.kill()
+@pytest.mark.timeout(600)
+def photograph(project, provider):
+    folder = Path(os.environ["PICTURES"])
+    folder.mkdir(exist_ok=True)
 
+    def take(name):
+        for scheme, width in (("light", 1280), ("dark", 1280), ("light", 390)):
+            browser.look(scheme, width)
+            browser.driver.save_screenshot(folder / f"{name}-{scheme}-{width}.png")
 
-if __name__ == "__main__":
-    photograph(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    site = sample(project, provider, int(os.environ.get("IDLE_SOURCES", 0)))
+    with site as paths, chromium(behind_nginx(project)) as browser:
+        browser.open("/")
+        take("sign-in")
+        browser.sign_in(provider, "operator")
+        for name, path in paths.items():
+            browser.open(path)
+            take(name)
+        browser.open("/bulk/replay")
+        browser.click("#confirm")
+        browser.sees("Finished")
+        take("task")
+        browser.forget_errors()

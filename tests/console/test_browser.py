@@ -1,5 +1,6 @@
 """The console and the RQ dashboard in real browsers. Those start slowly, so the tests are few."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.tenants.helpers import with_tenants
 
 LEGIBILITY = Path(__file__).with_name("legibility.js").read_text()
 PHONE = 390
+CONTROL = re.compile(r'method="post" action="(?![^"]*sign)|/bulk/|>Requeue')
 
 
 @pytest.mark.timeout(400)
@@ -26,8 +28,14 @@ PHONE = 390
     ],
     ids=["chromium", "firefox"],
 )
-def test_every_page_is_legible_and_the_main_paths_need_no_mouse(project, start, serve, looks):
-    with sample(project) as paths, start(serve(project)) as browser:
+def test_every_page_is_legible_and_the_main_paths_need_no_mouse(
+    project, provider, start, serve, looks
+):
+    with sample(project, provider) as paths, start(serve(project)) as browser:
+        browser.open("/dead")
+        assert browser.driver.execute_script(LEGIBILITY) == []
+        browser.sign_in(provider, "operator")
+        browser.sees("Dead letters", "h1")
         check_legibility(browser, paths, looks)
         check_that_focus_outlasts_redrawing(browser, paths)
         check_that_back_restores_the_filters(browser)
@@ -37,6 +45,7 @@ def test_every_page_is_legible_and_the_main_paths_need_no_mouse(project, start, 
         check_pausing_a_tenant(browser)
         check_the_dashboard(browser, project, paths)
         check_discarding(browser, project)
+        check_that_a_viewer_has_no_controls(browser, provider, paths, project)
 
 
 def check_legibility(browser, paths, looks):
@@ -104,7 +113,7 @@ def check_finding_and_replaying(browser, project):
     project.release()
     browser.follow("#replay")
     browser.sees("done", "#status")
-    browser.sees("Replayed by admin")
+    browser.sees("Replayed by operator@example.com")
     browser.follow("a[href*='ref=cus_0001']")
     browser.sees(invoice_id(36), "table.events")
 
@@ -155,8 +164,32 @@ def check_discarding(browser, project):
     assert project.event("stripe", invoice_id(9)) is None
 
 
-def test_markup_stays_text_and_fits_a_phone(project):
+def check_that_a_viewer_has_no_controls(browser, provider, paths, project):
+    def with_controls():
+        """In the markup, which also holds the templates of the dashboard's rows."""
+        fetch = "Promise.all(arguments[0].map(async (url) => (await fetch(url)).text()))"
+        pages = browser.value(fetch, [browser.base + path for path in paths.values()])
+        return {name for name, page in zip(paths, pages, strict=True) if CONTROL.search(page)}
+
+    job = project.event("stripe", invoice_id(17)).job
+    paths = paths | {"event": f"/events/{job}", "rq-job": f"/rq/0/view/job/{job}"}
+    assert with_controls() == {
+        *("overview", "source", "group", "event", "dead", "confirm", "tenant"),
+        *("rq-jobs", "rq-job"),
+    }
+    browser.follow(".account button")
+    browser.sign_in(provider, "viewer")
+    assert browser.driver.execute_script(LEGIBILITY) == []
+    assert with_controls() == set()
+    browser.forget_errors()
+
+
+@pytest.fixture
+def tenants(project):
     with_tenants(project)
+
+
+def test_markup_stays_text_and_fits_a_phone(project, tenants, browser):
     project.handlers("""
         @router.on("store", key=lambda event: event.json["note"], name=os.environ["NAME"])
         def book(event):
@@ -169,24 +202,23 @@ def test_markup_stays_text_and_fits_a_phone(project):
     request(project.port, "POST", "/hooks/store", b"", {"x-request-id": MARKUP})
     job = project.wait_status("store", MARKUP, "dead").job
     wait_for(project.store.stats.rejections)
-    with chromium(start_console(project)) as browser:
-        browser.look("light", PHONE)
-        for path, least in {
-            "/": 1,
-            "/events": 4,
-            f"/events?q={MARKUP}&type={MARKUP}&key={MARKUP}": 4,
-            f"/events/{job}": 7,
-            "/dead": 2,
-            f"/bulk/discard?type={MARKUP}": 4,
-            "/rejections": 1,
-            "/handlers": 1,
-            "/tenants?source=store&view=dead": 1,
-            f"/tenant?source=store&tenant={MARKUP}": 4,
-            "/rq/0/view/jobs/hookgate-store/failed/8/asc/1": 3,
-            f"/rq/0/view/job/{job}": 3,
-        }.items():
-            browser.open(path)
-            assert browser.value("document.body.textContent").count(MARKUP) >= least, path
-            assert not browser.value("document.querySelector('#injected, body img:not([alt])')")
-            assert browser.value("document.title") != "ran"
-            assert browser.value("document.documentElement.scrollWidth") <= PHONE, path
+    browser.look("light", PHONE)
+    for path, least in {
+        "/": 1,
+        "/events": 4,
+        f"/events?q={MARKUP}&type={MARKUP}&key={MARKUP}": 4,
+        f"/events/{job}": 7,
+        "/dead": 2,
+        f"/bulk/discard?type={MARKUP}": 4,
+        "/rejections": 1,
+        "/handlers": 1,
+        "/tenants?source=store&view=dead": 1,
+        f"/tenant?source=store&tenant={MARKUP}": 4,
+        "/rq/0/view/jobs/hookgate-store/failed/8/asc/1": 3,
+        f"/rq/0/view/job/{job}": 3,
+    }.items():
+        browser.open(path)
+        assert browser.value("document.body.textContent").count(MARKUP) >= least, path
+        assert not browser.value("document.querySelector('#injected, body img:not([alt])')")
+        assert browser.value("document.title") != "ran"
+        assert browser.value("document.documentElement.scrollWidth") <= PHONE, path

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hookgate.operating.words import parse_moment
 from hookgate.store.figures.tally import Tally
 from hookgate.store.history.text import Needle
+from tests.archive.scenes import archive_all, use
 from tests.console.scenes import hookgate, listed, make, text_of
 from tests.harness import request, wait_for
 
@@ -105,12 +106,28 @@ def test_a_filter_that_is_left_over_hides_nothing_silently(client, project):
     assert 'name="contains"' not in from_a_link
 
 
+def test_a_reference_leads_to_its_events_in_redis_and_the_archive(open_console, project, tmp_path):
+    use(project, f"sqlite:///{tmp_path}/archive.db")
+    make(project, "done", 1, 2, data={"customer": "cus_1"})
+    make(project, "done", 3, data={"customer": "cus_12", "note": "cus_1"})
+    archive_all(project)
+    make(project, "queued", 4, data={"customer": "cus_1"})
+    assert project.store.in_redis.get("shop", "1") is None
+    client = open_console()
+    link = re.search(r'href="([^"]*ref=[^"]*)"', page_of(client, project, 1).text)[1]
+    assert listed(client.get(link)) == listed(find(client, q="cus_1")) == ["4", "2", "1"]
+    assert "Found by reference" in find(client, q="cus_1").text
+    assert "hidden by" in find(client, q="cus_1", status="dead").text
+    client.application.extensions["hookgate"].store.close()
+    project.store.close()
+
+
 def test_a_date_is_all_of_that_day_and_a_pasted_time_is_taken(client, project):
     make(project, "done", 1)
     day = project.event("shop", 1).received_at.date()
-    pasted = re.search(r"Received (\S+ \S+ UTC · just now)", text_of(page_of(client, project, 1)))[
-        1
-    ]
+    pasted = re.search(
+        r"Received (\S+ \S+ UTC · .*?(?:now|ago))", text_of(page_of(client, project, 1))
+    )[1]
     for moment in (str(day), pasted, pasted[:23], pasted[:19]):
         assert listed(find(client, since=moment, until=moment)) == ["1"], moment
         assert hookgate("events", "list", "--json", "--since", moment, "--until", moment).stdout
@@ -126,7 +143,7 @@ def test_a_retrying_event_says_when_it_runs_next_and_how_often(client, project):
 
         @router.on("shop", attempts=2)
         def patient(event):
-            raise RetryLater(7300)
+            raise RetryLater(9000)
     """)
     project.put("shop", "order", 1)
     project.drain()

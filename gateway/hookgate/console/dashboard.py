@@ -50,7 +50,7 @@ _PATCHES = {
     ),
     "d.current_job !== 'idle'": "d.current_job.job_id",
     r"(?s)This list below contains all the registered queues.*?</p>": (
-        f"Of more than {_QUEUES_SHOWN} queues, this shows those that have most to do.</p>"
+        f"{{% if queues[{_QUEUES_SHOWN}:] %}}Those that have most to do.{{% endif %}}</p>"
     ),
     "all the queued jobs on": "the {{ registry_name }} jobs of the",
     "</body>": r"""<p id="failure" role="alert" class="alert alert-danger fixed-top" hidden></p>

@@ -72,7 +72,7 @@ class Rejection(msgspec.Struct, frozen=True):
     request_id: str
     tenant: str = ""
     url: str = ""
-    """As it reached the ingress, with no query, which may hold a token."""
+    """The path under /hooks/ that the request stood for. No query, which may hold a token."""
 
 
 class Worker(msgspec.Struct, frozen=True):
