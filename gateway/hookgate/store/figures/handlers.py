@@ -1,6 +1,6 @@
 """Each handler's attempts, as workers have tallied them, and the releases that have it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 from redis import Redis
@@ -15,7 +15,12 @@ Named = tuple[str, str]
 
 def field_of(handler: Named, figure: str) -> str:
     """A figure is `attempts`, `failed`, `sum` in microseconds, or a position in BUCKETS."""
-    return f"{figure} {handler[0]} {handler[1]}"
+    return f"{figure} {handler[0]} {shared_name(handler[1])}"
+
+
+def shared_name(handler: str) -> str:
+    """Endpoints count as one handler, as customers choose their names."""
+    return keys.ENDPOINT if handler.startswith(keys.ENDPOINT) else handler
 
 
 class HandlerStats:
@@ -26,12 +31,13 @@ class HandlerStats:
             "day": Recent(redis, keys.HANDLER_HOUR, "day"),
         }
 
-    def recent(self, period: Period) -> dict[Named, Counter[str]]:
+    def recent(self, period: Period, source: str = "") -> dict[Named, dict[str, int]]:
         """Each one's figures, as `field_of` names them."""
-        found: dict[Named, Counter[str]] = defaultdict(Counter)
+        found: dict[Named, dict[str, int]] = defaultdict(dict)
         for field, count in self._recent[period].sums().items():
-            figure, source, handler = field.split(" ", 2)
-            found[source, handler][figure] = count
+            figure, owner, handler = field.split(" ", 2)
+            if not source or owner == source:
+                found[owner, handler][figure] = count
         return found
 
     def series(self, period: Period, handlers: list[Named], figure: str) -> list[list[int]]:
