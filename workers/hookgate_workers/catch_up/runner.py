@@ -12,11 +12,12 @@ from redis.exceptions import RedisError
 
 from hookgate.config.schema import DAY, CatchUpSettings, Config
 from hookgate.errors import AttemptFailed, ConfigError, HookgateError, RetryLater, StoreError
-from hookgate.store.registry.tenants import Tenants, catch_up_name
+from hookgate.store.registry import note_names
+from hookgate.store.registry.schedule import Schedule
+from hookgate.store.registry.tenants import Tenants
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 from hookgate.telemetry.redaction import redact
-from hookgate_workers.catch_up.schedule import Schedule
 from hookgate_workers.providers.client import Client, ErrorReply
 from hookgate_workers.providers.feed import Account, Feed
 from hookgate_workers.providers.fields import rfc3339
@@ -63,7 +64,7 @@ def catch_up(
 ) -> Report:
     """Run now. A failure of the sender's API is among the report's problems."""
     report = Report(source=source_name, tenant=tenant, dry_run=dry_run)
-    start, name = None if since is None else since.timestamp(), catch_up_name(source_name, tenant)
+    start = None if since is None else since.timestamp()
     with closing(_client(config, source_name, store)) as client:
         feed = _feed(config, source_name, store, client, tenant)
         if start is not None and start > time.time():
@@ -73,7 +74,7 @@ def catch_up(
             return report
         give_up = time.monotonic() + 1.5 * LOCK_TTL
         while time.monotonic() < give_up:
-            with _lock(store, name) as lost:
+            with _lock(store, source_name, tenant) as lost:
                 if lost:
                     run = Run(store, report, feed.target)
                     run.should_end = lost.is_set
@@ -81,6 +82,7 @@ def catch_up(
                     _record(store, report, run)
                     return report
             time.sleep(0.2)
+    name = note_names.catch_up_name(source_name, tenant)
     raise HookgateError(f"catch-up for {name} is running elsewhere; try again when it ends")
 
 
@@ -147,16 +149,16 @@ def _run_tenants(
     """Those that are due, several at once, so that one whose API hangs holds up no other."""
     schedule, end = Schedule(store.redis, name), time.monotonic() + TURN
     if not (due := schedule.due(time.time(), _TENANTS_IN_A_TURN)):
-        last, (ok, message) = store.notes.get(f"catch-up:{name}"), schedule.summary()
+        last, (ok, message) = store.notes.get(note_names.catch_up_status(name)), schedule.summary()
         if last and last["message"] != message:  # a tenant that was failing may have been removed
-            store.notes.set(f"catch-up:{name}", last | {"ok": ok, "message": message})
+            store.notes.set(note_names.catch_up_status(name), last | {"ok": ok, "message": message})
         return
 
     def run(tenant: str) -> None:
         if stop.is_set() or time.monotonic() > end:
             return
         try:
-            with _lock(store, catch_up_name(name, tenant)) as lost:
+            with _lock(store, name, tenant) as lost:
                 if lost and schedule.take(tenant, every):
                     _take_turn(
                         config, store, client, Report(source=name, tenant=tenant), stop, lost.is_set
@@ -184,7 +186,7 @@ def _whose(report: Report) -> dict[str, str]:
 
 
 def _is_due(store: Store, name: str, every: float) -> bool:
-    last = store.notes.get(f"catch-up:{name}")
+    last = store.notes.get(note_names.catch_up_status(name))
     return not last or not last.get("finished", True) or time.time() >= last["checked_at"] + every
 
 
@@ -290,13 +292,13 @@ def _record(store: Store, report: Report, run: Run | None = None) -> None:
         schedule = Schedule(store.redis, report.source)
         schedule.record(report.tenant, redact("; ".join(problems)), finished=report.finished)
         status["ok"], status["message"] = schedule.summary()
-    store.notes.set(f"catch-up:{report.source}", status)
+    store.notes.set(note_names.catch_up_status(report.source), status)
 
 
 @contextmanager
-def _lock(store: Store, name: str) -> Iterator[threading.Event | None]:
+def _lock(store: Store, source: str, tenant: str = "") -> Iterator[threading.Event | None]:
     """None if another process has it. Otherwise an event, which is set if the lock is lost."""
-    with store.notes.lock(f"catch-up:{name}", LOCK_TTL) as lock:
+    with store.notes.lock(note_names.catch_up_lock(source, tenant), LOCK_TTL) as lock:
         if lock is None:
             yield None
             return

@@ -12,12 +12,12 @@ from hookgate.cli.options import Moment
 from hookgate.config.loading import load_config
 from hookgate.errors import HookgateError
 from hookgate.senders.names import checked_tenant
-from hookgate.store.registry.tenants import catch_up_name
+from hookgate.store.registry.note_names import catch_up_name
+from hookgate.store.registry.schedule import Schedule
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import printable, safe
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.catch_up import Report, catch_up, validate
-from hookgate_workers.catch_up.schedule import Schedule
 
 
 @click.command("catch-up")

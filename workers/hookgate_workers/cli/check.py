@@ -12,8 +12,8 @@ from hookgate.config.sources import receiver_of, sender_of
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.ingress.deadlines import too_slow_for
 from hookgate.operating.words import counted
-from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, one_connection
+from hookgate.store.redis.contents import has_held_events
 from hookgate.store.redis.durability import faster_disk
 from hookgate.store.redis.restores import IGNORED_DUMP
 from hookgate.store.redis.server import check_server, forbidden_in_scripts
@@ -135,7 +135,7 @@ class _Checks:
             return "holds " + ", ".join(
                 f"{count:,} {status}" for status, count in counts.items() if count
             )
-        if self._store.redis.exists(keys.SOURCES):
+        if has_held_events(self._store.redis):
             return "holds only the IDs of events that have left it"
         if restored:
             raise ConfigError(f"this database holds no events. {IGNORED_DUMP}")

@@ -1,6 +1,5 @@
 """HTTP to one API. Credentials stay on its origin, and all workers obey its rate limits."""
 
-import hashlib
 import time
 from abc import ABC, abstractmethod
 from copy import copy
@@ -13,6 +12,7 @@ from hookgate.config.schema import ApiSettings, Config
 from hookgate.config.secrets import read_secrets
 from hookgate.errors import AttemptFailed, BodyError, ConfigError, RetryLater
 from hookgate.senders.payloads import parse_json
+from hookgate.store.registry import note_names
 from hookgate.store.store import Store
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.providers.fields import dig
@@ -129,8 +129,7 @@ class Client(ABC):
 
     def _send(self, method: str, url: str, headers: dict[str, str], quota: str) -> httpx.Response:
         """One request and its redirects. `quota` names whoever the API counts requests for."""
-        # A digest, since `quota` can hold a secret.
-        note = "rate-limit:" + hashlib.sha256(f"{self.base_url} {quota}".encode()).hexdigest()[:24]
+        note = note_names.rate_limit(self.base_url, quota)
         limit = self._notes.get(note) or {"until": 0, "pause": 0}
         if (left := limit["until"] - time.time()) > 0:
             raise RetryLater(left, f"{self.name}'s rate limit")

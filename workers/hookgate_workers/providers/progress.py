@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from hookgate.errors import RetryLater
-from hookgate.store.registry.tenants import catch_up_name
+from hookgate.store.registry import note_names
 from hookgate.store.store import Store
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ class Run:
         self.should_end: Callable[[], bool] = lambda: False
         self._stop = stop or threading.Event()
         self._notes = store.notes
-        self._note = f"catch-up-state:{catch_up_name(report.source, report.tenant)}"
+        self._note = note_names.catch_up_state(report.source, report.tenant)
         self._saved_at = time.monotonic()
         saved = store.notes.get(self._note)
         self.is_new = not saved or saved["target"] != target

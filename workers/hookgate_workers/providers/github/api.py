@@ -16,6 +16,7 @@ from hookgate.config.schema import Config
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.event import Event
 from hookgate.handling.latest import GONE, Entity, Fetched
+from hookgate.store.registry import note_names
 from hookgate.store.store import Store
 from hookgate_workers.providers.client import error_field
 from hookgate_workers.providers.fields import dig
@@ -63,7 +64,7 @@ class GitHubApi:
 
     def fetch(self, event: Event) -> Fetched:
         subject, started = subject_of(event), time.time()
-        note = f"doubt:{event.source}:{subject.key}" + (f"\n{event.tenant}" if event.tenant else "")
+        note = note_names.doubt(event.source, subject.key, event.tenant)
         last = Doubt(**self._notes.get(note) or {})
         if started < last.sure_at and last.holds_up(event, subject, self._lag):
             # It waits with the rest of its burst for one fetch that is sure to settle them all.
