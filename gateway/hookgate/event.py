@@ -1,13 +1,25 @@
 """The event that a handler receives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
+from hookgate.errors import ConfigError
 from hookgate.senders.forms import MULTIPART, Fields, File, parse_form, parse_multipart
 from hookgate.senders.payloads import parse_body
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class ApiConnection(Protocol):
+    @property
+    def client(self) -> "httpx.Client": ...
+
+    @property
+    def async_client(self) -> "httpx.AsyncClient": ...
 
 
 class Headers(Mapping[str, str]):
@@ -74,5 +86,43 @@ class Event(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         files: list[File] = cache.get("files", [])
         return files
 
+    @property
+    def api(self) -> "httpx.Client":
+        """A client for the sender's API, as this event's installation, account or tenant.
+
+        A rate limit postpones the event. A 401, 403 or 5xx raises; other replies are returned.
+        """
+        return self._connection().client
+
+    @property
+    def async_api(self) -> "httpx.AsyncClient":
+        """`api`, for an async handler."""
+        return self._connection().async_client
+
+    def _connection(self) -> ApiConnection:
+        cache = self.__dict__
+        if "api" not in cache:
+            if not _connect:
+                raise ConfigError("event.api works in a worker, or with hookgate.testing")
+            cache.setdefault("api", _connect(self))
+        connection: ApiConnection = cache["api"]
+        return connection
+
     def __repr__(self) -> str:
         return f"Event(source={self.source!r}, type={self.type!r}, id={self.id!r})"
+
+
+# One for the process, so that an event that never uses its API pays nothing for having one.
+_connect: Callable[[Event], ApiConnection] | None = None
+
+
+def connect_apis_with(connect: Callable[[Event], ApiConnection]) -> None:
+    global _connect
+    _connect = connect
+
+
+def with_api(event: Event, connection: ApiConnection) -> Event:
+    """A copy of the event, whose API is this one."""
+    copy = msgspec.structs.replace(event)
+    copy.__dict__["api"] = connection
+    return copy

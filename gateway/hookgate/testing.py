@@ -13,21 +13,30 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlencode
 
-import msgspec
-
 from hookgate import senders
 from hookgate.config.schema import APP, RetryPolicy
 from hookgate.errors import ConfigError
-from hookgate.event import Event, Headers
+from hookgate.event import Event, Headers, with_api
 from hookgate.handling.calling import Call, entity_of
+from hookgate.handling.fake_api import ApiCall, FakeApi
 from hookgate.handling.outcomes import Outcome, decide
 from hookgate.handling.routing import Router, Routes
 from hookgate.ingress import publishing
 from hookgate.senders import Delivery, Request
 from hookgate.senders.payloads import to_body
+from hookgate.senders.samples import sample_for
 from hookgate.store.redis.keys import event_job
 
-__all__ = ["Result", "deliver", "deliver_async", "make_event", "sign"]
+__all__ = [
+    "ApiCall",
+    "FakeApi",
+    "Result",
+    "deliver",
+    "deliver_async",
+    "make_event",
+    "sample",
+    "sign",
+]
 
 _FETCH: Any = object()
 
@@ -39,6 +48,8 @@ class Result:
     outcomes: dict[str, Outcome]
     """By handler's name. Each has `status`, `error`, `traceback` and `delay`."""
     published: list[Event]
+    calls: list[ApiCall]
+    """What the handlers asked of `event.api` and `event.async_api`, in order."""
 
     def __repr__(self) -> str:
         lines = [f"{name}: {o.status} {o.traceback}".strip() for name, o in self.outcomes.items()]
@@ -55,11 +66,12 @@ def make_event(
     query: str | Mapping[str, object] = "",
     tenant: str | None = None,
     attempt: int = 1,
+    api: FakeApi | None = None,
 ) -> Event:
     """`data` is the body: bytes as they are, such as a downloaded fixture, or else JSON."""
     lower_cased = {name.lower(): value for name, value in (headers or {}).items()}
     id = id or str(uuid.uuid4())
-    return Event(
+    event = Event(
         id=id,
         source=source,
         type=type,
@@ -71,6 +83,7 @@ def make_event(
         unique_id=event_job(source, id, tenant or ""),
         attempt=attempt,
     )
+    return with_api(event, (api or FakeApi()).connect())
 
 
 def deliver(
@@ -85,16 +98,17 @@ def deliver(
     tenant: str | None = None,
     attempt: int = 1,
     current: object = _FETCH,
+    api: FakeApi | None = None,
 ) -> Result:
     """Make one attempt of each handler that matches, as a worker would, with default retries.
 
-    `current` is what `latest` handlers get in place of a fetch. `on_startup` hooks do not run, and
-    what handlers publish is kept in the result.
+    `current` is what `latest` handlers get in place of a fetch, and `api` answers `event.api`.
+    `on_startup` hooks do not run, and what handlers publish is kept in the result.
     """
     event = make_event(
         source, type, data, id=id, headers=headers, query=query, tenant=tenant, attempt=attempt
     )
-    with _Delivering(router, event, current) as delivering:
+    with _Delivering(router, event, current, api or FakeApi()) as delivering:
         for call in delivering.calls:
             with delivering.attempt(call):
                 if call.handler.is_async:
@@ -117,16 +131,24 @@ async def deliver_async(
     tenant: str | None = None,
     attempt: int = 1,
     current: object = _FETCH,
+    api: FakeApi | None = None,
 ) -> Result:
     """`deliver` for an async test: async handlers run on its loop, and sync ones on a thread."""
     event = make_event(
         source, type, data, id=id, headers=headers, query=query, tenant=tenant, attempt=attempt
     )
-    with _Delivering(router, event, current) as delivering:
+    with _Delivering(router, event, current, api or FakeApi()) as delivering:
         for call in delivering.calls:
             with delivering.attempt(call):
                 await (call.run_async() if call.handler.is_async else asyncio.to_thread(call.run))
     return delivering.result()
+
+
+def sample(sender: str, type: str) -> dict[str, Any]:
+    """The body that `hookgate send` would give this type, yours to change."""
+    if (found := sample_for(sender, type)) is None:
+        raise ConfigError(f"there is no sample of {sender}'s {type!r}: write the body yourself")
+    return found
 
 
 def sign(
@@ -147,8 +169,9 @@ def sign(
 class _Delivering(ExitStack):
     """What both forms of `deliver` do around their calls."""
 
-    def __init__(self, router: Router, event: Event, current: object) -> None:
+    def __init__(self, router: Router, event: Event, current: object, api: FakeApi) -> None:
         super().__init__()
+        self._api, self._earlier_calls = api, len(api.calls)
         self._outcomes: dict[str, Outcome] = {}
         self._published: list[Delivery] = []
         routes = Routes(router)
@@ -158,7 +181,7 @@ class _Delivering(ExitStack):
                 raise ConfigError(f"{handler.name} fetches from the sender's API: give current=")
             fetch = (lambda _: current) if handler.latest and current is not _FETCH else None
             # A copy each, as in a worker: a handler may change what `json` gave it.
-            call = Call(handler, msgspec.structs.replace(event), routes.arounds, fetch)
+            call = Call(handler, with_api(event, api.connect()), routes.arounds, fetch)
             try:
                 entity_of(handler, call.event)
                 self.calls.append(call)
@@ -183,7 +206,7 @@ class _Delivering(ExitStack):
             make_event(APP, d.type, d.body, id=d.id, tenant=d.tenant or None)
             for d in self._published
         ]
-        return Result(worst, self._outcomes, published)
+        return Result(worst, self._outcomes, published, self._api.calls[self._earlier_calls :])
 
     def _decide(self, call: Call, error: Exception | None) -> None:
         outcome = decide(error, RetryPolicy(), call.event.attempt, call.handler.attempts)

@@ -1,7 +1,19 @@
 import pytest
 
 from hookgate_workers.providers.catalog import api_for
-from tests.mocks.fixtures import app_pem, config_for, foreign, github, rsa_key, store, stripe  # noqa: F401
+from tests.mocks.fixtures import (  # noqa: F401
+    app_pem,
+    config_for,
+    foreign,
+    github,
+    gitlab,
+    mollie,
+    paddle,
+    rsa_key,
+    shopify,
+    store,
+    stripe,
+)
 
 
 @pytest.fixture

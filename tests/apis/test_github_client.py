@@ -217,6 +217,6 @@ def test_bad_settings_name_their_fix(connect, github, app_pem, api, message):
 
 @pytest.mark.parametrize("name", ["shop", "app"])
 def test_other_senders_need_their_own_key_and_fetch(store, name):
-    config = msgspec.convert({"sources": {"shop": {"sender": "shopify"}}}, Config)
+    config = msgspec.convert({"sources": {"shop": {"sender": "paddle"}}}, Config)
     with pytest.raises(ConfigError, match="your own key= and fetch="):
         api_for(config, name, store)

@@ -1,1 +1,10 @@
-from tests.mocks.fixtures import app_pem, foreign, github, rsa_key, store, stripe  # noqa: F401
+from tests.mocks.fixtures import (  # noqa: F401
+    app_pem,
+    foreign,
+    github,
+    gitlab,
+    paddle,
+    rsa_key,
+    store,
+    stripe,
+)

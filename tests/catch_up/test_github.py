@@ -6,7 +6,7 @@ import pytest
 
 from hookgate.config.schema import DAY
 from hookgate_workers.catch_up import catch_up, run_due
-from hookgate_workers.providers.github.feed import MOST_REQUESTS
+from hookgate_workers.providers.redelivery import MOST_REQUESTS
 from tests.mocks.fixtures import APP, config_for
 from tests.mocks.github import HOOK
 from tests.mocks.server import Reply

@@ -33,6 +33,9 @@ def tick(config, store, stop=None):
         ("github", {"catch_up": {"hook": "app"}}, "needs app_id"),
         ("github", {"catch_up": {"hook": HOOK, "accounts": ["a"]}}, "only for Stripe"),
         ("github", {"catch_up": {"hook": HOOK}, "api": {"token_env": None}}, "needs either"),
+        ("gitlab", {"catch_up": {"hook": HOOK}}, 'must be "projects/PATH'),
+        ("paddle", {"catch_up": {}}, "ntfset_"),
+        ("paddle", {"catch_up": {"hook": "ntfset_1", "accounts": ["a"]}}, "only for Stripe"),
         ("stripe", {"catch_up": {}}, "needs events"),
         ("stripe", {"catch_up": {"hook": HOOK}, "events": ["*"]}, "only for GitHub"),
         ("stripe", {"catch_up": {"accounts": ["a b"]}, "events": ["*"]}, "start with acct_"),
@@ -51,7 +54,7 @@ def test_validating_makes_no_request(config, github, store):
 
 def test_a_users_mistakes_are_named(config, github, store):
     shop = msgspec.convert({"sources": {"shop": {"sender": "shopify", "catch_up": {}}}}, Config)
-    with pytest.raises(ConfigError, match="only the senders github and stripe"):
+    with pytest.raises(ConfigError, match="only github, gitlab, paddle and stripe"):
         validate(shop, "shop", store)
     with pytest.raises(ConfigError, match=r"add a \[sources.github.catch_up\]"):
         catch_up(config_for(github), "github", store)

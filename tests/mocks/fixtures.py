@@ -13,7 +13,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from hookgate.config.schema import Config
 from hookgate.event import Event
 from tests.mocks.github import APP_ID, TOKEN, MockGitHub
+from tests.mocks.gitlab import MockGitLab
+from tests.mocks.mollie import MockMollie
+from tests.mocks.paddle import MockPaddle
 from tests.mocks.server import MockApi
+from tests.mocks.shopify import MockShopify
 from tests.mocks.stripe import KEY, MockStripe
 
 LATE = 31  # an event's age once the default lag has passed
@@ -32,6 +36,23 @@ def stripe(monkeypatch):
     monkeypatch.setenv("STRIPE_TOKEN", KEY)
     with MockStripe() as mock:
         yield mock
+
+
+def _fixture_of(kind):
+    name = kind.__name__.removeprefix("Mock").lower()
+
+    @pytest.fixture(name=name)
+    def fixture(monkeypatch):
+        with kind() as mock:
+            monkeypatch.setenv(f"{name.upper()}_TOKEN", *mock.tokens)
+            yield mock
+
+    return fixture
+
+
+gitlab, mollie, paddle, shopify = map(
+    _fixture_of, (MockGitLab, MockMollie, MockPaddle, MockShopify)
+)
 
 
 @pytest.fixture
@@ -67,19 +88,20 @@ def app_pem(github, rsa_key, monkeypatch):
 
 def config_for(mock, api=None, *, name=None, **source):
     """One source, named after the mock's sender, whose API is the mock."""
-    sender = "github" if isinstance(mock, MockGitHub) else "stripe"
+    sender = type(mock).__name__.removeprefix("Mock").lower()
     api = {"token_env": f"{sender.upper()}_TOKEN", "base_url": mock.url, **(api or {})}
     table = {"sender": sender, "api": api, **source}
     return msgspec.convert({"sources": {name or sender: table}}, Config)
 
 
-def event_of(type, data, *, age=0, id=None):
+def event_of(type, data, *, age=0, id=None, headers=None, tenant=None):
     return Event(
         id=id or str(uuid.uuid4()),
         source="any",
         type=type,
         body=data if isinstance(data, bytes) else json.dumps(data).encode(),
-        headers={},
+        headers=headers or {},
+        tenant=tenant,
         received_at=datetime.now(UTC) - timedelta(seconds=age),
     )
 

@@ -61,6 +61,7 @@ class MockGitHub(MockApi):
         super().__init__(prefix)
         self.entities = {REPO: REPOSITORY}
         self.log = []
+        self.comments = {}
         self.tokens = {TOKEN}
         self.token_life = 3600
         self.app_key = None
@@ -74,6 +75,9 @@ class MockGitHub(MockApi):
         for route in ("/repos/{owner}/{repo}/installation", "/orgs/{org}/installation"):
             self.route("GET", route, lambda *_: Reply(200, {"id": INSTALLATION}))
         self.route("POST", "/app/installations/{installation_id}/access_tokens", self._mint)
+        comments = "/repos/{owner}/{repo}/issues/{issue_number}/comments"
+        self.route("GET", comments, lambda call, *_: Reply(200, self.comments.get(call.path, [])))
+        self.route("POST", comments, self._comment)
 
     def put_issue(self, *args, **fields):
         state = issue(*args, **fields)
@@ -122,6 +126,13 @@ class MockGitHub(MockApi):
         token = f"ghs_{installation}_{next(self._ids)}"
         self.tokens.add(token)
         return Reply(201, {"token": token, "expires_at": stamp(time.time() + self.token_life)})
+
+    def _comment(self, call, *_):
+        if not isinstance(call.json.get("body"), str):
+            return Reply(422, {"message": "Validation Failed"})
+        comment = {"id": next(self._ids), "body": call.json["body"]}
+        self.comments.setdefault(call.path, []).append(comment)
+        return Reply(201, comment)
 
     def _entity(self, call, *_):
         state = self.entities.get(unquote(call.path.removeprefix(self.prefix)), NOT_FOUND)

@@ -14,8 +14,13 @@ class Call:
     path: str
     query: dict
     headers: dict
+    body: bytes = b""
     route: str = ""
     reply: "Reply | None" = None
+
+    @property
+    def json(self):
+        return json.loads(self.body)
 
 
 @dataclass
@@ -83,7 +88,8 @@ class MockApi:
             def do_GET(self):
                 path, _, query = self.path.partition("?")
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                call = Call(self.command, path, dict(parse_qsl(query)), headers)
+                sent = self.rfile.read(int(headers.get("content-length", 0)))
+                call = Call(self.command, path, dict(parse_qsl(query)), headers, sent)
                 mock.calls.append(call)
                 reply = call.reply = mock._answer(call)
                 body = b"" if reply.body is None else reply.body
@@ -94,7 +100,7 @@ class MockApi:
                 self.end_headers()
                 self.wfile.write(body)
 
-            do_POST = do_GET
+            do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
             def log_message(self, *_):
                 pass

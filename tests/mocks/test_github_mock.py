@@ -62,11 +62,13 @@ def test_replies_have_githubs_statuses_parameters_and_shapes(spec):
             client.get(REPO + path)
         for owner in (REPO, "/orgs/acme"):
             client.get(f"{owner}/installation")
+        client.post(f"{REPO}/issues/1/comments", json={"body": "Thanks!"})
+        client.get(f"{REPO}/issues/1/comments?per_page=100")
         client.post("/app/installations/1/access_tokens")
         for hook in (HOOK, "orgs/acme/hooks/1", "app/hook"):
             client.get(client.get(f"/{hook}/deliveries?per_page=1").links["next"]["url"])
             client.post(f"/{hook}/deliveries/{github.log[0]['id']}/attempts")
-    assert len(github.calls) == 17
+    assert len(github.calls) == 19
     for call in github.calls:
         operation = spec["paths"][call.route][call.method.lower()]
         assert call.query.keys() <= {resolve(spec, p)["name"] for p in operation["parameters"]}

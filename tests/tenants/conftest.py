@@ -1,6 +1,15 @@
 import pytest
 
-from tests.mocks.fixtures import app_pem, github, rsa_key, stripe  # noqa: F401
+from tests.mocks.fixtures import (  # noqa: F401
+    app_pem,
+    github,
+    gitlab,
+    mollie,
+    paddle,
+    rsa_key,
+    shopify,
+    stripe,
+)
 from tests.tenants.helpers import LOOPBACK, customer_server, with_tenants
 
 

@@ -1,10 +1,14 @@
-"""Each tenant's own API token, in `latest` and catch-up."""
+"""Each tenant's own API token, in `event.api`, `latest` and catch-up."""
 
 import json
 
-from hookgate import tenants
+import pytest
+
+from hookgate import HookgateError, tenants
 from tests.harness import wait_for
 from tests.mocks.github import payload
+from tests.mocks.gitlab import HOOK
+from tests.mocks.paddle import DESTINATION
 from tests.mocks.server import Reply
 from tests.mocks.stripe import snapshot
 from tests.tenants.helpers import secret_of, status_of, with_tenants
@@ -94,3 +98,63 @@ def test_githubs_catch_up_reads_the_tenants_own_hook(project, github):
         "acme",
         f"{github.prefix}/repos/acme/site/hooks/7/deliveries",
     )
+
+
+def test_each_shop_is_called_at_its_own_domain_with_its_own_token(project, shopify):
+    source = '[sources.shops]\nsender = "shopify"\ntenant = "url"\n'
+    with_tenants(project, f'api.base_url = "{shopify.url}/SHOP.myshopify.com"', source)
+    shops = {"named.myshopify.com": "other.myshopify.com", "acme": "acme.myshopify.com"}
+    shops |= {"odd": "example.com/.myshopify.com", "tokenless": "none.myshopify.com"}
+    shopify.refuse = lambda call: None
+    current = shopify.put("Order", 1)
+    project.handlers("""
+        @router.latest("shops", attempts=1)
+        async def mirror(event, current):
+            await event.async_api.get("/shop.json")
+            ran(event, current=current)
+    """)
+    for name, shop in shops.items():
+        token = "" if name == "tokenless" else f"shpat_of_{name}"
+        tenants.put("shops", name, secret=secret_of(name), api_token=token)
+        headers = {"x-shopify-shop-domain": shop}
+        project.put("shops", "orders/paid", 1, data={"id": 1}, headers=headers, tenant=name)
+    project.run("check")
+    project.drain()
+    assert [run["current"] for run in project.runs()] == [current] * 2
+    assert sorted(
+        (c.path.split("/")[1], c.headers["x-shopify-access-token"]) for c in shopify.calls
+    ) == [
+        *[("acme.myshopify.com", "shpat_of_acme")] * 2,
+        *[("named.myshopify.com", "shpat_of_named.myshopify.com")] * 2,
+    ]
+    assert "is a shop's myshopify.com" in str(project.store.history.get("shops", "1", "odd"))
+    assert "has no API token" in str(project.store.history.get("shops", "1", "tokenless"))
+
+
+def test_mollie_is_asked_with_the_tenants_key(project, mollie):
+    connect(project, mollie, "timestamped", ["acme", "zeta"], 'provider = "mollie"')
+    mollie.intercept = lambda call: Reply(200, {"of": whose(call)})
+    project.handlers(MIRROR)
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    for name in ("acme", "zeta"):
+        project.put("shops", "ping", 1, data=b"id=tr_1", headers=form, tenant=name)
+    project.drain()
+    assert sorted((run["tenant"], run["current"]["of"]) for run in project.runs()) == [
+        ("acme", "acme"),
+        ("zeta", "zeta"),
+    ]
+
+
+@pytest.mark.parametrize(("sender", "hook"), [("gitlab", HOOK), ("paddle", DESTINATION)])
+def test_catch_up_uses_the_tenants_hook_and_token(request, project, sender, hook):
+    mock = request.getfixturevalue(sender)
+    connect(project, mock, sender, ["acme"], "[sources.shops.catch_up]")
+    mock.tokens = {"sk_test_of_acme"}
+    mock.record("missed", 502 if sender == "gitlab" else "failed", "invoice", age=100)
+    mock.resend = lambda key: project.put("shops", "invoice", key, tenant="acme") and 200
+    project.run("check")
+    with pytest.raises(HookgateError, match="hook must be"):
+        tenants.put("shops", "acme", hook="repos/acme/site/hooks/7")
+    tenants.put("shops", "acme", hook=hook)
+    assert "1 recovered" in project.run("catch-up", "shops", "--since", "1h").stdout
+    assert status_of(project, "shops", "missed", "acme")

@@ -10,22 +10,22 @@ from functools import partial
 
 from redis.exceptions import RedisError
 
+from hookgate.config.hooks import HOOK_FORMS
 from hookgate.config.schema import DAY, CatchUpSettings, Config
 from hookgate.errors import AttemptFailed, ConfigError, HookgateError, RetryLater, StoreError
+from hookgate.handling.api import ErrorReply
 from hookgate.store.registry import note_names
 from hookgate.store.registry.schedule import Schedule
 from hookgate.store.registry.tenants import Tenants
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 from hookgate.telemetry.redaction import redact
-from hookgate_workers.providers.client import Client, ErrorReply
+from hookgate_workers.providers.catalog import parts_of
+from hookgate_workers.providers.client import Client
 from hookgate_workers.providers.feed import Account, Feed
 from hookgate_workers.providers.fields import rfc3339
-from hookgate_workers.providers.github.client import GitHubClient
-from hookgate_workers.providers.github.feed import GitHubFeed
+from hookgate_workers.providers.parts import MakeClient, MakeFeed
 from hookgate_workers.providers.progress import Interrupted, Report, Run, Scan
-from hookgate_workers.providers.stripe.client import StripeClient
-from hookgate_workers.providers.stripe.feed import StripeFeed
 
 OVERLAP = 900  # a sender's list can be late, and its clock is not ours
 LOCK_TTL = 6  # how long a killed run holds up the next
@@ -48,7 +48,8 @@ def validate(config: Config, source_name: str, store: Store) -> None:
             raise ConfigError(
                 f"sources.{source_name}.catch_up: remove hook and accounts; tenants have their own"
             )
-        _feed_for(config, source_name, store, Account("", client, "orgs/any/hooks/1"))
+        form = HOOK_FORMS.get(source.provider)
+        _feed_for(config, source_name, store, Account("", client, form.example if form else ""))
     with suppress(StoreError):  # a worker waits for Redis
         Tenants(config, store.redis).require_key()
 
@@ -109,13 +110,20 @@ def run_due(
             _record_failure(store, Report(source=name), error)
 
 
-def _client(config: Config, name: str, store: Store) -> Client:
-    source = config.source(name)
-    if source.sender not in ("github", "stripe"):
-        raise ConfigError(f"sources.{name}: only the senders github and stripe have catch-up")
+def _parts(config: Config, name: str) -> tuple[MakeClient, MakeFeed]:
+    source, parts = config.source(name), parts_of(config, name)
+    if not (parts and parts.feed):
+        raise ConfigError(
+            f"sources.{name}: only github, gitlab, paddle and stripe have catch-up, "
+            "or a provider of your own with `deliveries`"
+        )
     if source.catch_up is None:
         raise ConfigError(f"catch-up is off for {name}; add a [sources.{name}.catch_up] table")
-    return (GitHubClient if source.sender == "github" else StripeClient)(config, name, store)
+    return parts.client, parts.feed
+
+
+def _client(config: Config, name: str, store: Store) -> Client:
+    return _parts(config, name)[0](config, name, store)
 
 
 def _feed(config: Config, name: str, store: Store, client: Client, tenant: str = "") -> Feed:
@@ -138,9 +146,7 @@ def _feed(config: Config, name: str, store: Store, client: Client, tenant: str =
 
 
 def _feed_for(config: Config, name: str, store: Store, account: Account) -> Feed:
-    source = config.source(name)
-    kind = GitHubFeed if source.sender == "github" else StripeFeed
-    return kind(config, name, source.catch_up or CatchUpSettings(), store, account)
+    return _parts(config, name)[1](config, name, store, account)
 
 
 def _run_tenants(

@@ -29,7 +29,7 @@ from hookgate_workers.catch_up import Report, catch_up, validate
 def catch_up_command(
     source: str, tenant: str | None, since: datetime | None, dry_run: bool, as_json: bool
 ) -> None:
-    """Recover the deliveries that never arrived from GitHub or Stripe."""
+    """Recover the deliveries that never arrived, through the sender's API."""
     config = load_config()
     store = Store(config)
     run = partial(catch_up, config, source, store, since=since, dry_run=dry_run)

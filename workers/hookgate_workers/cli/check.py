@@ -24,6 +24,7 @@ from hookgate_workers import catch_up
 from hookgate_workers.alerts.speaker import alert_url
 from hookgate_workers.cli.misspellings import probably_meant
 from hookgate_workers.execution.project import Project
+from hookgate_workers.providers.catalog import SourceApi
 
 
 @click.command()
@@ -59,6 +60,8 @@ class _Checks:
 
     def source(self, name: str) -> str:
         sender = receiver_of(self.config, name).sender
+        if self.config.source(name).api:
+            SourceApi(self.config, name, self._store).client.close()
         catch_up.validate(self.config, name, self._store)
         self._require_matchable([("events", name, self.config.source(name).events or ())])
         if self.config.source(name).has_tenant_urls:

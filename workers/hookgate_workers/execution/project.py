@@ -1,27 +1,34 @@
 """Loading the user's handlers, with the destinations and APIs that the configuration adds."""
 
+import os
 import pkgutil
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from hookgate.config.schema import APP, Config
 from hookgate.errors import ConfigError, StoreError
-from hookgate.handling.latest import Api
+from hookgate.event import ApiConnection, Event, connect_apis_with
 from hookgate.handling.outcomes import traceback_of
 from hookgate.handling.routing import Handler, Router, Routes
 from hookgate.store.redis.keys import ENDPOINT
 from hookgate.store.registry.endpoints import Endpoints
 from hookgate.store.store import Store
 
+if TYPE_CHECKING:
+    from hookgate_workers.providers.catalog import SourceApi
+
 
 class Project:
     def __init__(self, config: Config, store: Store) -> None:
-        self.config = config
+        self.config, self._store = config, store
         self._endpoints = _endpoints(config, store)
         self._for_endpoint = lru_cache(1024)(self._bind_endpoint)
         self.routes = Routes(_load_router(config), (*_forwarders(config), *self._endpoints))
-        self.apis: dict[str, Api] = {}
+        self.apis: dict[str, SourceApi] = {}
+        """By source: those that `latest` needs, and those that handlers have used."""
         for handler in self.routes.handlers:
             source = config.sources.get(handler.source)
             has_tenants = self._endpoints or (source and source.tenant)
@@ -31,6 +38,19 @@ class Project:
                 from hookgate_workers.providers.catalog import api_for  # httpx is slow to import
 
                 self.apis[handler.source] = api_for(config, handler.source, store)
+        self._pid, self._connecting = os.getpid(), threading.Lock()
+        connect_apis_with(self._connect)
+
+    def _connect(self, event: Event) -> ApiConnection:
+        from hookgate_workers.providers.catalog import SourceApi
+
+        if self._pid != os.getpid():  # a handler's fork must not share its parent's sockets
+            self._pid, self.apis, self._connecting = os.getpid(), {}, threading.Lock()
+        if event.source not in self.apis:
+            with self._connecting:  # or each of a first burst would fetch tokens of its own
+                if event.source not in self.apis:
+                    self.apis[event.source] = SourceApi(self.config, event.source, self._store)
+        return self.apis[event.source].connect(event)
 
     def handler_for(self, source: str, type: str, name: str) -> Handler | None:
         for handler in self.routes.match(source, type):

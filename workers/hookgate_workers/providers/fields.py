@@ -15,6 +15,14 @@ def payload_of(event: Event) -> Any:
         raise no_entity(event, "its body is not JSON") from None
 
 
+def data_of(event: Event) -> Any:
+    """As `payload_of`, but None for a body that is not data."""
+    try:
+        return event.json
+    except BodyError:
+        return None
+
+
 def no_entity(event: Event, why: str) -> Reject:
     return Reject(
         f"{event.type} names nothing to fetch: {why}; handle it with @router.on, "

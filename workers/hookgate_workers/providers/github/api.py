@@ -12,7 +12,6 @@ from typing import Any
 import httpx
 import msgspec
 
-from hookgate.config.schema import Config
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.event import Event
 from hookgate.handling.latest import GONE, Entity, Fetched
@@ -49,8 +48,8 @@ class Doubt(msgspec.Struct):
 
 
 class GitHubApi:
-    def __init__(self, config: Config, source_name: str, store: Store) -> None:
-        self.client = GitHubClient(config, source_name, store)
+    def __init__(self, client: GitHubClient, store: Store) -> None:
+        self.client = client
         self._lag = self.client.settings.lag
         self._notes = store.notes
 

@@ -1,6 +1,7 @@
 """Requests to GitHub, with a token or as an App."""
 
 import heapq
+import re
 import threading
 import time
 from contextlib import suppress
@@ -12,14 +13,16 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from hookgate.config.schema import Config
-from hookgate.errors import ConfigError
+from hookgate.errors import AttemptFailed, ConfigError
+from hookgate.event import Event
+from hookgate.handling.api import ErrorReply, retry_after
 from hookgate.store.store import Store
 from hookgate.telemetry.redaction import conceal, forget
 from hookgate_workers.providers.cache import Cache
-from hookgate_workers.providers.client import Client, ErrorReply, error_field, header_seconds
+from hookgate_workers.providers.client import Client, error_field, request_for
 from hookgate_workers.providers.fields import epoch
+from hookgate_workers.providers.github.entities import owner_of
 
-HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
 CACHED_BYTES = 16 * 2**20
 CACHED_TOKENS = 10_000
 JWT_LIFE = 540  # GitHub allows 600 s by its own clock
@@ -36,19 +39,11 @@ class GitHubClient(Client):
     credentials_hint = (
         "either token_env (or token_file), or app_id with private_key_env (or private_key_file)"
     )
+    headers = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
     first_pause = 60
 
     def __init__(self, config: Config, source_name: str, store: Store) -> None:
         super().__init__(config, source_name, store)
-        settings = self.settings
-        self.is_app = settings.app_id is not None
-        token_given = settings.token_env or settings.token_file
-        if token_given if self.is_app else settings.private_key_env or settings.private_key_file:
-            raise ConfigError(f"[{self.table}] needs {self.credentials_hint}")
-        if self.is_app:
-            self._key = self._private_key()
-        elif self.has_credentials:
-            self._use_token(self._token())
         self._replies = Cache[tuple[str, bytes]](CACHED_BYTES)
         self._tokens = Cache[tuple[str, float]](CACHED_TOKENS)
         self._installations = Cache[str](CACHED_TOKENS)
@@ -69,13 +64,28 @@ class GitHubClient(Client):
     def request(
         self, method: str, url: str, owner: str, extra: dict[str, str] | None = None
     ) -> httpx.Response:
-        def send(token: str, quota: str) -> httpx.Response:
-            headers = {**HEADERS, **(extra or {}), "authorization": f"Bearer {token}"}
-            return self._send(method, url, headers, quota)
+        return self._send_as(request_for(method, url, extra), owner)
 
+    def send(self, request: httpx.Request, event: Event | None = None) -> httpx.Response:
+        owner = owner_of(event) if event and self.is_app else ""
+        if self.is_app and not owner:
+            raise AttemptFailed(
+                "the event names no installation, repository or organisation for the App to act on"
+            )
+        return self._send_as(request, owner)
+
+    def _send_as(self, request: httpx.Request, owner: str) -> httpx.Response:
+        # Searches and GraphQL each have a limit apart from the rest.
+        resource = re.match(r"(/api(/v3)?)?/(search/|graphql$)", request.url.path)
+
+        def send(token: str, quota: str) -> httpx.Response:
+            quota += resource[0] if resource else ""
+            return self._send(request, {"authorization": f"Bearer {token}"}, quota)
+
+        self._own(request.url)
         if not self.is_app:
-            return send(self._fixed_token, self._fixed_token)
-        for _ in range(2):  # a token can be revoked before its time
+            return send(self._token, self._token)
+        for _ in range(2):  # a token can be revoked before its time, and a 401 did nothing
             holder = self._installation(owner)
             try:
                 token = self._token_of(holder)
@@ -88,15 +98,32 @@ class GitHubClient(Client):
             self._tokens.drop(holder)
         return reply
 
+    def _read_credentials(self) -> None:
+        settings = self.settings
+        self.is_app = settings.app_id is not None
+        token_given = settings.token_env or settings.token_file
+        if token_given if self.is_app else settings.private_key_env or settings.private_key_file:
+            raise ConfigError(f"[{self.table}] needs {self.credentials_hint}")
+        if self.is_app:
+            self._key = self._private_key()
+        else:
+            super()._read_credentials()
+
     def _use_token(self, token: str) -> None:
-        self.is_app, self._fixed_token = False, token
+        self.is_app, self._token = False, token
+
+    def _is_turned_away(self, reply: httpx.Response) -> bool:
+        if reply.is_success and reply.url.path.endswith("/graphql"):  # its limit comes as a 200
+            return not error_field(reply, "data") and b"RATE_LIMIT" in reply.content
+        return reply.is_error
 
     def _pause(self, reply: httpx.Response) -> float | None:
         refused = reply.status_code in (403, 429)
-        if refused and (seconds := header_seconds(reply, "retry-after")):
+        if refused and (seconds := retry_after(reply)):
             return seconds
         if reply.headers.get("x-ratelimit-remaining") == "0":
-            return max(header_seconds(reply, "x-ratelimit-reset") - time.time(), 0)
+            reset = reply.headers.get("x-ratelimit-reset", "")
+            return max(float(reset) - time.time(), 0) if reset.isdecimal() else 0
         # A secondary limit may be named only in the message.
         if refused and (reply.status_code == 429 or "rate limit" in error_field(reply, "message")):
             return 0

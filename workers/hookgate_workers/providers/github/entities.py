@@ -6,7 +6,15 @@ from typing import Any
 import msgspec
 
 from hookgate.event import Event
-from hookgate_workers.providers.fields import dig, epoch, no_entity, payload_of, segment, segments
+from hookgate_workers.providers.fields import (
+    data_of,
+    dig,
+    epoch,
+    no_entity,
+    payload_of,
+    segment,
+    segments,
+)
 
 
 class Kind(msgspec.Struct, frozen=True):
@@ -113,19 +121,30 @@ def subject_of(event: Event) -> Subject:
         # The action in the signed body, not in the event's type.
         action = payload.get("action")
         deleted = action == "deleted" or (name, action) == ("issues", "transferred")
-    repository_id, installation = dig(payload, "repository.id"), dig(payload, "installation.id")
+    repository_id = dig(payload, "repository.id")
     repository = f"/repos/{full_name}"
     return Subject(
         key=f"{repository_id if type(repository_id) is int else full_name}{route}",
         path=repository + route,
         repository=repository,
         repository_id=repository_id,
-        owner=str(abs(installation)) if type(installation) is int else repository,
+        owner=owner_of(event),
         seen=seen,
         updated_at=updated_at,
         deleted=deleted,
         is_ref=name in REF_EVENTS,
     )
+
+
+def owner_of(event: Event) -> str:
+    """Whose access an App needs for the event: an installation's ID, or a path; or ""."""
+    payload = data_of(event)
+    if type(installation := dig(payload, "installation.id")) is int:
+        return str(abs(installation))
+    if repository := dig(payload, "repository.full_name"):
+        return "/repos/" + segments(event, repository, "repository.full_name")
+    organization = dig(payload, "organization.login")
+    return "/orgs/" + segment(event, organization, "organization.login") if organization else ""
 
 
 def _ref_route(event: Event, name: str, payload: dict[str, Any]) -> str:

@@ -5,8 +5,7 @@ Stripe's objects have no version, so any fetch made after an event arrived settl
 
 import httpx
 
-from hookgate.config.schema import Config
-from hookgate.errors import AttemptFailed, RetryLater
+from hookgate.errors import RetryLater
 from hookgate.event import Event
 from hookgate.handling.latest import GONE, Entity, Fetched
 from hookgate.store.store import Store
@@ -17,8 +16,8 @@ from hookgate_workers.providers.stripe.entities import Subject, subject_of
 
 
 class StripeApi:
-    def __init__(self, config: Config, source_name: str, store: Store) -> None:
-        self.client = StripeClient(config, source_name, store)
+    def __init__(self, client: StripeClient, store: Store) -> None:
+        self.client = client
         self._lag = self.client.settings.lag
 
     def entity(self, event: Event) -> Entity:
@@ -27,13 +26,7 @@ class StripeApi:
 
     def fetch(self, event: Event) -> Fetched:
         subject, client = subject_of(event), self.client
-        # Before any request: a product or a coupon can have the same ID in both modes.
-        if {subject.livemode, client.livemode} == {True, False}:
-            modes = ("live", "test") if subject.livemode else ("test", "live")
-            raise AttemptFailed(
-                f"this is a {modes[0]} event, but [{client.table}] has a {modes[1]} key; "
-                "give each mode a source of its own"
-            )
+        client.require_mode(subject.livemode)  # a product can have the same ID in both
         reply = client.get(client.url(subject.path), subject.headers)
         if reply.status_code == 429:
             raise RetryLater(client.first_pause, "the object is busy at Stripe")

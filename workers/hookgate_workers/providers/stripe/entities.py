@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import msgspec
 
 from hookgate.event import Event
-from hookgate_workers.providers.fields import dig, no_entity, payload_of, segment
+from hookgate_workers.providers.fields import data_of, dig, no_entity, payload_of, segment
 
 THIN = "v2.core.event"
 
@@ -70,26 +70,37 @@ def subject_of(event: Event) -> Subject:
     thin = dig(payload, "object") == THIN
     kind = str(dig(payload, "related_object.type" if thin else "data.object.object"))
     path = _thin_path(event, payload) if thin else _snapshot_path(event, kind, payload)
-    # An organization's events name their account in `context`, whether thin or not.
-    context = _header(event, payload, "context")
-    account = context or _header(event, payload, "account")
-    headers = {
-        "stripe-context" if context or thin else "stripe-account": account,
-        # So that the state has the same shape as the event's own copy.
-        "stripe-version": _header(event, payload, "api_version"),
-    }
-    livemode = payload.get("livemode")
+    headers, livemode = headers_of(event), livemode_of(event)
+    account = headers.get("stripe-context") or headers.get("stripe-account", "")
     key = ("test:" if livemode is False else "") + account + path
     if kind == "v2.core.account":
         path += "?" + "&".join(f"include[{n}]={part}" for n, part in enumerate(ACCOUNT_PARTS))
     return Subject(
         key=key,
         path=path,
-        headers={name: value for name, value in headers.items() if value},
-        livemode=livemode if isinstance(livemode, bool) else None,
+        headers=headers,
+        livemode=livemode,
         deleted=event.type.endswith(".deleted") and kind not in OUTLIVE_DELETION,
         event_path=("/v2/core/events/" if thin else "/v1/events/") + segment(event, event.id, "id"),
     )
+
+
+def headers_of(event: Event) -> dict[str, str]:
+    """What makes a request the event's account's, with replies in the shape of its own objects."""
+    payload = data_of(event)
+    # An organization's events name their account in `context`, whether thin or not.
+    context = _header(event, payload, "context")
+    name = "stripe-context" if context or dig(payload, "object") == THIN else "stripe-account"
+    headers = {
+        name: context or _header(event, payload, "account"),
+        "stripe-version": _header(event, payload, "api_version"),
+    }
+    return {name: value for name, value in headers.items() if value}
+
+
+def livemode_of(event: Event) -> bool | None:
+    livemode = dig(data_of(event), "livemode")
+    return livemode if isinstance(livemode, bool) else None
 
 
 def _snapshot_path(event: Event, kind: str, payload: Any) -> str:
@@ -114,8 +125,8 @@ def _thin_path(event: Event, payload: Any) -> str:
     return "".join("/" + segment(event, unquote(part), "related_object.url") for part in parts)
 
 
-def _header(event: Event, payload: dict[str, Any], field: str) -> str:
-    value = payload.get(field) or ""
+def _header(event: Event, payload: Any, field: str) -> str:
+    value = dig(payload, field) or ""
     if not (isinstance(value, str) and re.fullmatch(r"[\w./-]*", value, re.ASCII)):
         raise no_entity(event, f"it has no usable {field}")
     return value
