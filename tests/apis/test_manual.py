@@ -34,10 +34,9 @@ def test_the_tutorial(project, github, app_pem, tmp_path):
     (folder / "handlers.py").unlink()
     (folder / "hookgate.toml").write_text(settings)
     shell("hookgate init")
-    for name, code in zip(
-        ("handlers.py", "test_handlers.py"), blocks(TUTORIAL, "python"), strict=False
-    ):
-        (folder / name).write_text(code)
+    for code in blocks(TUTORIAL, "python"):
+        if name := re.match(r"# (\S+\.py)\n", code):
+            (folder / name[1]).write_text(code)
     assert "3 passed" in shell("pytest")
     assert "GITHUB_APP_KEY is not set" in project.run("check", check=False).stdout
     (tmp_path / "key.pem").write_text(app_pem)
