@@ -7,12 +7,12 @@ import time
 import httpx
 import msgspec
 import pytest
-from structlog.testing import capture_logs
 
 from hookgate.config.schema import Config
 from hookgate.errors import AttemptFailed, ConfigError, RetryLater
 from hookgate.event import with_api
 from hookgate_workers.providers.catalog import SourceApi
+from tests.harness import wait_for
 from tests.mocks import paddle as paddle_mock
 from tests.mocks.fixtures import APP, config_for, event_of, point_at
 from tests.mocks.github import REPO, TOKEN, MockGitHub, payload
@@ -202,11 +202,9 @@ def test_a_handlers_timeout_holds(event, github):
         event(github).api.get(REPO, timeout=0.05)
 
 
-def test_other_refusals_are_returned_and_a_writes_is_logged(event, github):
-    with capture_logs() as lines:
-        assert event(github).api.get("/nothing").status_code == 404
-        assert event(github).api.post(COMMENTS, json={}).status_code == 422
-    assert ["Validation Failed" in line["error"] for line in lines] == [True]
+def test_other_refusals_are_returned(event, github):
+    assert event(github).api.get("/nothing").status_code == 404
+    assert event(github).api.post(COMMENTS, json={}).status_code == 422
 
 
 def test_after_a_write_a_short_limit_is_sat_out_and_a_long_one_names_the_write(event, github, call):
@@ -302,12 +300,13 @@ def test_on_a_worker(project, github):
         @router.on("github", "issues", attempts=1)
         async def comment(event):
             await event.async_api.post("{COMMENTS}", json={{"body": event.id}})
+            await event.async_api.post("{COMMENTS}", json={{}})
 
         @router.on("shop", attempts=1)
         def lacking(event):
             event.api.get("/")
     """)
-    project.worker()
+    worker = project.worker()
     project.put("github", "ping", "first")
     assert project.wait_runs(1)[0]["loaded"] is False
     github.scripted = [Reply(429, {}, {"retry-after": "0.2"})]
@@ -316,6 +315,8 @@ def test_on_a_worker(project, github):
     project.wait_status("github", "limited", "done")
     assert project.history("github", "limited")[0] == "postponed"
     assert [comment["body"] for comment in github.comments[COMMENTS]] == ["limited"]
+    [refusal] = wait_for(lambda: worker.lines("the API refused a call"))
+    assert "Validation Failed" in refusal["error"]
     assert "has no API: give [sources.shop.api]" in str(
         project.wait_status("shop", "lacking", "dead")
     )
