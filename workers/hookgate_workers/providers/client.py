@@ -197,8 +197,8 @@ class Client:
             if not reply.has_redirect_location:
                 return reply
             url = self._join(reply, reply.headers["location"])
-            if method not in READS and reply.status_code == 303:  # done, and its result is there
-                method, body = "GET", b""
+            if method not in READS and reply.status_code == 303:
+                return reply  # it is done, and a failure further on must not make it look undone
             if method in READS and origin_of(url) != origin_of(self.base_url):
                 return reply  # such as a download, which needs no credentials
             self._own(url)
