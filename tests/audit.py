@@ -73,6 +73,7 @@ def audit(redis):
     holders = {id.decode() for id in each("hget", under(keys.GATE), "holder").values()} - {""}
     assert holders == {id for id, job in jobs.items() if job.holds}
     assert {jobs[id].state for id in holders} <= {"queued", "running", "waiting"}
+    assert {job.state for job in jobs.values() if job.follows} <= {"running"}
     flows = {name.removeprefix(keys.TENANT_TURNS) for name in under(keys.TENANT_TURNS)}
     turns = {name for _, name in members(keys.TURNS)}
     assert turns <= flows <= turns | {name for _, name in members(keys.PAUSED_FLOWS, "smembers")}

@@ -66,6 +66,13 @@ class Handler:
         return matcher(self.patterns)
 
     @cached_property
+    def can_chain(self) -> bool:
+        """Whether its only limit is a key, or a concurrency, that one job can pass to the next."""
+        has_places = bool(self.concurrency or self.tenant_concurrency)
+        is_otherwise_held = self.latest or self.rate or self.tenant_rate or self.is_destination
+        return has_places != bool(self.key) and not is_otherwise_held
+
+    @cached_property
     def validate(self) -> Callable[[Any], Any] | None:
         """Gives its second argument, from the event or from the built-in fetch's result."""
         if self.takes_body:

@@ -114,6 +114,8 @@ class Exchange(Request, omit_defaults=True):
     """Further room for jobs whose senders are waiting, likewise not for those."""
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
+    chains: dict[str, int] = {}
+    """By handler: how many followers a job with a key, or a place under a concurrency, may have."""
     alone: bool = False
     held: list[str] | None = None
     """If given, any other job that is recorded as this worker's goes back to its lane."""
@@ -128,8 +130,10 @@ class Answer(Record):
 
 class Exchanged(Record):
     answers: list[Answer]
+    events: list[int]
+    """For each claimed job, its event's position among those that are sent."""
     numbers: list[int]
-    """Of the claimed jobs, within their events."""
+    """And its number within that event."""
     spare: list[int]
     """The positions of the claims that used spare room."""
     errors: list[str]

@@ -82,6 +82,10 @@ class StoredJob(Record):
     counted: list[str] = []
     rated: list[str] = []
 
+    # While it runs in a chain: the jobs that wait behind it in its worker, or what it waits for.
+    followers: list[str] = []
+    follows: Literal["", "key", "place"] = ""
+
     key: str | None = None
     gate: str = ""
     holds: bool = False

@@ -11,7 +11,16 @@ from hookgate.store.queue.claims import Claim
 class Attempt:
     __slots__ = (
         *("began", "call", "claim", "error", "helpers", "line", "programs", "result", "seconds"),
-        *("started", "takes_slot", "task", "thread", "timed_out"),
+        *(
+            "started",
+            "takes_slot",
+            "task",
+            "thread",
+            "timed_out",
+            "after",
+            "asked_at",
+            "is_followed",
+        ),
     )
 
     def __init__(self, claim: Claim, call: Call, line: dict[str, Any]) -> None:
@@ -34,3 +43,8 @@ class Attempt:
         """What an async handler is running on other threads."""
         self.programs = 0
         """The mark that its programs carry; 0 until it starts one."""
+        self.after: Attempt | None = None
+        """In a chain: the one that must end first."""
+        self.asked_at = 0.0
+        """And when the call that claimed them was made, on the monotonic clock."""
+        self.is_followed = False

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from hookgate.store.messages import Load
 from hookgate.store.queue.claims import Demand
 from hookgate_workers.execution.attempts import Attempt
+from hookgate_workers.execution.chains import Pace
 
 SLOW = 1.0  # seconds: other work must not wait longer than 2
 
@@ -33,8 +34,9 @@ class Capacity:
         self.concurrency = concurrency
         self._alone = alone
         self._attempts: set[Attempt] = set()
-        self._forwards = self._replies = self._bytes = self._ahead = 0
+        self._forwards = self._replies = self._followed = self._bytes = self._ahead = 0
         self._slow: set[Attempt] = set()
+        self._pace = Pace()
         self._quick_lanes: deque[_Lane] = deque(maxlen=concurrency)
 
     def __iter__(self) -> Iterator[Attempt]:
@@ -50,6 +52,7 @@ class Capacity:
     def add(self, attempt: Attempt) -> None:
         self._attempts.add(attempt)
         self._forwards += attempt.call.handler.is_destination
+        self._followed += attempt.is_followed
         self._replies += attempt.claim.job.awaited > 0
         self._bytes += attempt.claim.event.size
 
@@ -59,6 +62,9 @@ class Capacity:
             self._quick_lanes.append(_lane_of(attempt))
         self._slow.discard(attempt)
         self._forwards -= attempt.call.handler.is_destination
+        self._followed -= attempt.is_followed
+        if attempt.started and attempt.call.handler.can_chain:
+            self._pace.note(attempt.call.handler, attempt.seconds)
         self._replies -= attempt.claim.job.awaited > 0
         self._bytes -= attempt.claim.event.size
 
@@ -69,6 +75,7 @@ class Capacity:
 
     def stop_claiming_ahead(self) -> None:
         self._ahead = 0
+        self._pace.reset()
 
     def find_slow(self, now: float) -> bool:
         """Whether there may be new spare slots to fill."""
@@ -87,6 +94,7 @@ class Capacity:
         demand = Demand(self._room(pending), self._spare(pending), alone=self._alone)
         if not self._alone:
             left = _MOST_IN_ALL * self.concurrency - self._replies
+            demand.chains = self._pace.lengths if self._bytes < _MAX_AHEAD_BYTES else {}
             demand.replies = max(min(left, self.concurrency), 0)
         if (demand.room and not self._ahead) or demand.spare or self._slow:
             demand.loads = list(self._loads())
@@ -113,9 +121,9 @@ class Capacity:
         return (a for a in every if not (a.call.handler.is_destination or a.claim.job.awaited))
 
     def _taken(self, pending: int) -> int:
-        return (
-            len(self._attempts) + pending - (0 if self._alone else self._forwards + self._replies)
-        )
+        """A chain counts as one."""
+        beside = 0 if self._alone else self._forwards + self._replies + self._followed
+        return len(self._attempts) + pending - beside
 
     def _room(self, pending: int) -> int:
         ahead = self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0

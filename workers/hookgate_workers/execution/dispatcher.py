@@ -13,6 +13,7 @@ from hookgate.store.queue.claims import Claim, Claims, Demand
 from hookgate.store.records import StoredEvent
 from hookgate_workers.execution.attempts import Attempt
 from hookgate_workers.execution.capacity import Capacity
+from hookgate_workers.execution.chains import link
 from hookgate_workers.execution.outbox import Outbox
 from hookgate_workers.execution.planning import Planner
 from hookgate_workers.execution.project import Project
@@ -162,7 +163,7 @@ class Dispatcher:
         if exchanged is None:
             self._next_poll = time.monotonic() + 0.25
             return
-        sent, reply, claims = exchanged
+        (sent, reply, claims), asked_at = exchanged, self._outbox.asked_at
         if self._popped and reply.published:
             self._mode = "finishing"
         self._more = reply.more or self._woken
@@ -176,6 +177,9 @@ class Dispatcher:
             self._collect(0)  # Redis works on the next call while we do on these claims
             self._outbox.send_early(self._demand(len(ready) + len(claims)))
         ready += filter(None, map(self._planner.plan, claims))
+        for stray in list(link(ready, asked_at)):
+            ready.remove(stray)
+            self._outbox.add(hand_back(stray.claim))
         if self._mode == "stopping":
             for attempt in ready:
                 self._outbox.add(hand_back(attempt.claim))

@@ -22,6 +22,8 @@ class Outbox:
         self._result: Result | None = None
         self._next_resync = 0.0
         self._problem = ""
+        self.asked_at = 0.0
+        """When the latest call was made."""
 
     @property
     def has_operations(self) -> bool:
@@ -77,6 +79,7 @@ class Outbox:
         return sent, reply, claims
 
     def _send(self, demand: Demand | None, held: list[Claim] | None, idle: float) -> None:
+        self.asked_at = time.monotonic()
         self._result = self._claims.exchange(self._operations, demand, held, idle)
         self._sent, self._operations = self._operations, []
 

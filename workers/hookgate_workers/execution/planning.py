@@ -115,8 +115,12 @@ class Planner:
             return attempt
         scope = (handler.name, event.source if handler.latest else "", entity.key)
         gate = digest(ascii((*scope, event.tenant) if event.tenant else scope))
-        if claim.job.holds and claim.job.gate == gate and not handler.latest:
+        job = claim.job
+        if (job.holds or job.follows == "key") and job.gate == gate and not handler.latest:
             return attempt
+        if job.follows:  # a deploy has changed its key
+            self._outbox.add(hand_back(claim))
+            return None
         enter = Enter(claim.id, claim.job.token, gate, storable(entity.key))
         if handler.latest:
             enter.version, enter.debounce = entity.version, handler.debounce

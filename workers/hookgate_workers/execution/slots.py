@@ -27,6 +27,7 @@ from hookgate_workers.execution.threads import HandlerThread, raise_in, stack_of
 from hookgate_workers.execution.tracking import running, track_attempts
 
 _LOOK_AGAIN = 0.02  # seconds between looks at what a failed attempt has left running
+_CHAIN_GOOD_FOR = 1  # seconds: under any lease, after which another worker may have its key
 
 
 class Slots:
@@ -36,6 +37,7 @@ class Slots:
         self._lock = threading.Lock()
         self._free = concurrency
         self._waiting: deque[Attempt] = deque()
+        self._next: dict[Attempt, Attempt] = {}  # in its chain, by the one that it follows
         self._for_threads: SimpleQueue[Attempt] = SimpleQueue()
         self._threads = self._on_threads = 0
         self._pid = os.getpid()
@@ -53,7 +55,9 @@ class Slots:
         """Each runs as soon as a slot is free."""
         with self._lock:
             for attempt in attempts:
-                if not attempt.takes_slot:
+                if attempt.after:
+                    self._next[attempt.after], attempt.after = attempt, None
+                elif not attempt.takes_slot:
                     self._launch(attempt)
                 elif self._free:
                     self._free -= 1
@@ -64,13 +68,14 @@ class Slots:
     @property
     def longest_waiting(self) -> Attempt | None:
         with self._lock:
-            return self._waiting[0] if self._waiting else None
+            return self._waiting[0] if self._waiting else next(iter(self._next.values()), None)
 
     def withdraw(self) -> list[Attempt]:
-        """Those still without a slot, which will now never start."""
+        """Those still without a slot or behind another, which will now never start."""
         with self._lock:
-            waiting, self._waiting = self._waiting, deque()
-        return list(waiting)
+            waiting = [*self._waiting, *self._next.values()]
+            self._waiting, self._next = deque(), {}
+        return waiting
 
     def interrupt(self, attempt: Attempt) -> None:
         """Takes effect at its next line of Python, or its next `await`."""
@@ -130,12 +135,15 @@ class Slots:
         with self._lock:
             attempt.task = attempt.thread = None
             self._on_threads -= not attempt.call.handler.is_async
-            if attempt.takes_slot:
+            self._finished(attempt)  # before the next can end: a chain is reported in order
+            follower = self._next.get(attempt) if attempt.is_followed else None
+            if follower and time.monotonic() - follower.asked_at < _CHAIN_GOOD_FOR:
+                self._launch(self._next.pop(attempt))
+            elif attempt.takes_slot:
                 if self._waiting:
                     self._launch(self._waiting.popleft())
                 else:
                     self._free += 1
-        self._finished(attempt)
 
     def _serve(self) -> None:
         thread = threading.get_ident()

@@ -1,5 +1,5 @@
 -- A worker's one call: applies its operations, then claims jobs. Tracebacks follow in ARGV.
--- Returns: an Exchanged, and then each claim's record, payload and tracebacks.
+-- Returns: an Exchanged, each claimed event's record and payload, and each claim's tracebacks.
 
 local claims, clock, events = require('claims'), require('clock'), require('events')
 local jobs, outcomes, writes = require('jobs'), require('outcomes'), require('writes')
@@ -92,9 +92,14 @@ end
 
 local function reply_with_claims(reply)
   local claimed, numbers, spare, body_keys, used = claims.claimed, {}, {}, {}, {}
+  local positions, position_of, sent = {}, {}, {}
   for n = 1, #claimed do
     local event, job = claimed[n][1], claimed[n][2]
-    numbers[n], body_keys[n] = job.number or 0, keys.BODY .. event.name
+    if not position_of[event] then
+      local count = #sent + 1
+      position_of[event], sent[count], body_keys[count] = count - 1, event, keys.BODY .. event.name
+    end
+    numbers[n], positions[n] = job.number or 0, position_of[event]
     if claimed[n][3] then spare[#spare + 1] = n - 1 end
     if not used[event.source] then
       used[event.source] = true
@@ -107,10 +112,11 @@ local function reply_with_claims(reply)
   save()
   local wake = redis.call('XREVRANGE', keys.WAKE, '+', '-', 'COUNT', '1')[1]
   reply.numbers, reply.spare, reply.errors, reply.last_wake = numbers, spare, writes.errors, wake and wake[1]
+  reply.events = positions
   local packed, details = {}, {}
+  for n = 1, #sent do packed[n] = events.packed[sent[n]] end
   for n = 1, #claimed do
     local event, job = claimed[n][1], claimed[n][2]
-    packed[n] = events.packed[event]
     if job.has_details then details[#details + 1] = redis.call('GET', keys.DETAILS .. jobs.id(event, job)) end
   end
   -- A large payload is a list of pieces, for which MGET gives nil: the worker reads it itself.

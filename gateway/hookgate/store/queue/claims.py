@@ -12,7 +12,7 @@ from redis import Redis
 from hookgate.errors import HookgateError
 from hookgate.event import Event, Headers
 from hookgate.store.messages import Defer, Exchange, Exchanged, Load, Operation, Settle
-from hookgate.store.packing import read_packed, unpack
+from hookgate.store.packing import Payload, read_packed, unpack
 from hookgate.store.queue.releases import Release
 from hookgate.store.records import StoredEvent, StoredJob
 from hookgate.store.redis import keys
@@ -46,6 +46,7 @@ class Demand(msgspec.Struct, gc=False):
     replies: int = 0
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
+    chains: dict[str, int] = {}
     alone: bool = False
     popped: str | None = None
 
@@ -66,6 +67,7 @@ class Claims:
         self._calls = 0
         self._last_wake = "0"
         self._is_withdrawn = False
+        self._unpacked: dict[str, Payload] = {}  # for an event's other handlers in the same call
 
     def publish(self) -> None:
         self.release.publish(self._redis, self._holder, self._lease)
@@ -105,7 +107,9 @@ class Claims:
             self._is_withdrawn = reply.more = True
         events = _read_events(b"\xdc" + len(payloads).to_bytes(2) + records)  # an array's header
         claims, details = [], iter(details)
-        for event, number, packed in zip(events, reply.numbers, payloads, strict=True):
+        self._unpacked.clear()
+        for position, number in zip(reply.events, reply.numbers, strict=True):
+            event, packed = events[position], payloads[position]
             job = event.jobs[0]
             if job.number != number:
                 job = next(job for job in event.jobs if job.number == number)
@@ -121,11 +125,13 @@ class Claims:
 
     def event(self, claim: Claim) -> Event:
         stored = claim.event
-        packed = claim.packed or read_packed(self._redis, stored.name)
-        if not packed:
-            raise HookgateError("the event's body is no longer in Redis")
+        if not (payload := self._unpacked.get(stored.name)):
+            if not (packed := claim.packed or read_packed(self._redis, stored.name)):
+                raise HookgateError("the event's body is no longer in Redis")
+            payload = unpack(packed)
+            if len(stored.jobs) > 1:
+                self._unpacked[stored.name] = payload
         claim.packed = None
-        payload = unpack(packed)
         claim.trace = payload.trace
         return Event(
             id=stored.id,

@@ -8,12 +8,12 @@ local sources, turns = require('sources'), require('turns')
 local ROUTED_AHEAD = 256 -- in one call, which these three keep short
 local MAX_POPS = 1000
 local MAX_CLAIMED_BYTES = 4 * 2 ^ 20
-local MAX_FORWARDS = 128
+local MAX_FORWARDS, MAX_FOLLOWERS = 128, 256
 local FLOWS_ROUTED = 32 -- at least, so that a source with no run yet is seen soon
 
 local claims = {claimed = {}, more = false, unrouted = false, opens_at = math.huge}
 local exchange, own, token
-local pops_left, claimed_bytes = MAX_POPS, 0
+local pops_left, claimed_bytes, followers_left = MAX_POPS, 0, MAX_FOLLOWERS
 
 function claims.begin(asked)
   exchange, own = asked, releases.named(asked.release)
@@ -139,16 +139,17 @@ local function allowed(lane, lane_limits, count)
 end
 
 local function claim(event, job, lane_limits, is_spare)
-  job.token, job.needs_newest = token, nil
+  job.token, job.needs_newest, job.followers = token, nil, nil
   local id = jobs.move(event, job, 'running')
   for n = 1, #lane_limits do require('limits').take(job, id, lane_limits[n][1], lane_limits[n][2]) end
   claimed_bytes = claimed_bytes + event.size
   claims.claimed[#claims.claimed + 1] = {event, job, is_spare}
+  return id
 end
 
-local function claim_lane(lane, most, is_spare)
-  local flow, lane_limits, taken = lane.flow, limits_of(lane), 0
-  local count = allowed(lane, lane_limits, most)
+-- Calls `take(event, job)` for up to `count` of the lane's jobs. Returns how many.
+local function take_from(lane, count, take)
+  local flow, taken = lane.flow, 0
   while taken < count do
     local asked = count - taken
     local ids = pop(lane, asked)
@@ -162,13 +163,54 @@ local function claim_lane(lane, most, is_spare)
       local job, event = jobs.get(ids[n])
       if job and job.state == 'queued' and (lanes.place_of(event, job)) == flow.handler
         and lanes.class_of(job) == flow.class and is_runnable(event, job) then
-        claim(event, job, lane_limits, is_spare)
+        take(event, job)
         taken = taken + 1
       end
     end
-    if #ids < asked then return taken end
+    if #ids < asked then break end
   end
-  if count > 0 and count < most then allowed(lane, lane_limits, 1) end -- to park it now
+  return taken
+end
+
+local function chain_for_key(event, job, length)
+  if followers_left <= 0 then return end
+  local ids = require('gates').waiters_behind(event, job, math.min(length, followers_left))
+  followers_left = followers_left - #ids
+  jobs.fetch(ids)
+  for _, id in ipairs(ids) do
+    local next_job, next_event = jobs.get(id)
+    if not (next_job and next_job.waiters) or next_job.version or next_event.release ~= own.rank
+      or claimed_bytes > MAX_CLAIMED_BYTES then
+      return
+    end
+    require('chains').add(job, next_job, claim(next_event, next_job, {}), 'key')
+  end
+end
+
+-- Dealt round the places, so that jobs still start nearly in order.
+local function chain_for_places(lane, first_jobs, length)
+  local dealt = 0
+  followers_left = followers_left - take_from(lane, math.min(#first_jobs * length, followers_left), function(event, job)
+    require('chains').add(first_jobs[dealt % #first_jobs + 1], job, claim(event, job, {}), 'place')
+    dealt = dealt + 1
+  end)
+end
+
+local function claim_lane(lane, most, is_spare)
+  local flow, lane_limits = lane.flow, limits_of(lane)
+  local count, length = allowed(lane, lane_limits, most), exchange.chains and exchange.chains[flow.handler] or 0
+  if is_spare or flow.kind ~= 'handlers' or own ~= releases.newest(flow.source_name) then length = 0 end
+  local first_jobs = {}
+  local taken = take_from(lane, count, function(event, job)
+    claim(event, job, lane_limits, is_spare)
+    if length == 0 then return end
+    if job.holds and not (lane_limits[1] or job.version) then chain_for_key(event, job, length) end
+    if job.counted and not (job.rated or job.gate) then first_jobs[#first_jobs + 1] = job end
+  end)
+  if taken == count and count > 0 and count < most then
+    if first_jobs[1] then chain_for_places(lane, first_jobs, length) end
+    allowed(lane, lane_limits, 1) -- to park it now
+  end
   return taken
 end
 

@@ -100,10 +100,26 @@ local function admit(gate)
 end
 
 function gates.release(event, job)
-  if job.holds then
-    job.holds = nil
-    admit(job.gate)
-  end
+  if not job.holds then return end
+  local next_job, next_id
+  if job.followers then next_job, next_id = require('chains').heir(job) end
+  job.holds = nil
+  if not next_job then return admit(job.gate) end
+  next_job.holds = true
+  call('HSET', keys.GATE .. job.gate, 'holder', next_id)
+end
+
+-- The first waiters behind a job that holds its key, unless other lines are to have their turns.
+function gates.waiters_behind(event, job, count)
+  local line, lines = event.source .. ' ' .. lanes.class_of(job), lines_of(job.gate)
+  if lines[2] or not lines[1] or lines[1].name ~= line then return {} end
+  return call('ZRANGE', keys.WAITERS .. job.gate .. ':' .. line, '0', count - 1)
+end
+
+-- For a follower that has not run: back in its line, it keeps its place.
+function gates.wait_again(event, job)
+  wait(event, job, job.gate)
+  if call('HSETNX', keys.GATE .. job.gate, 'holder', '') == 1 then review_soon(job.gate) end
 end
 
 -- For a gate's timer: goes on admitting, or takes the key back from a job that nobody will claim.

@@ -56,6 +56,7 @@ local function leave(event, job, id)
   if state == 'running' then
     writes.add('ZREM', keys.RUNNING .. event.source, id .. ':' .. job.token)
     if job.counted or job.rated then require('limits').release(event, job, id) end
+    job.follows = nil
   elseif state == 'retrying' or state == 'waiting' then
     call('ZREM', keys.SCHEDULED .. event.source, id)
     if job.waiters then
@@ -93,6 +94,7 @@ function jobs.move(event, job, state)
 end
 
 function jobs.enqueue(event, job, at_front)
+  if job.follows == 'key' then return require('gates').wait_again(event, job) end
   job.queued_at = at_front and job.queued_at or not at_front and clock.now or nil
   lanes.push(event, job, jobs.move(event, job, 'queued'), at_front)
 end

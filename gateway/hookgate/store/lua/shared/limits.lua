@@ -63,12 +63,19 @@ end
 
 -- For a job that is no longer running. Its start goes on counting against the rates.
 function limits.release(event, job, id)
+  local next_job, next_id
+  if job.followers then next_job, next_id = require('chains').heir(job) end
   for _, scope in ipairs(job.counted or {}) do
     call('SREM', keys.RUNS .. scope, id)
-    if scope == job.handler then freed[scope] = (freed[scope] or 0) + 1 end
+    if next_job then
+      call('SADD', keys.RUNS .. scope, next_id)
+    elseif scope == job.handler then
+      freed[scope] = (freed[scope] or 0) + 1
+    end
   end
+  if next_job then next_job.counted = job.counted end
   job.counted, job.rated = nil, nil
-  if event.tenant ~= '' then require('lanes').unpark(event.source, event.tenant) end
+  if event.tenant ~= '' and not next_job then require('lanes').unpark(event.source, event.tenant) end
 end
 
 -- A start is counted at the claim. This moves it to when the handler began, or takes it back.
