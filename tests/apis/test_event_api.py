@@ -164,9 +164,7 @@ def test_a_redirect_to_another_origin_is_never_followed(event, shopify, foreign,
         assert "its-own-secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("status", "then"), [(307, ["POST"]), (303, []), (301, []), (302, [])]
-)
+@pytest.mark.parametrize(("status", "then"), [(307, ["POST"]), (303, []), (301, []), (302, [])])
 def test_a_redirected_write_is_sent_again_only_if_it_was_not_done(event, github, status, then):
     github.scripted = [Reply(status, None, {"location": COMMENTS})]
     if status in (303, 307):
