@@ -19,8 +19,8 @@ def put(
 ) -> None:
     """Add a tenant, or change it. What is left out stays as it was, and "" removes a token.
 
-    With a list of secrets each is accepted, for rotation. `api_token` is for `latest` and catch-up,
-    `verify_token` for Meta's handshake, and `hook` for GitHub's catch-up.
+    With a list of secrets each is accepted, for rotation. `api_token` is for `event.api`, `latest`
+    and catch-up, `verify_token` for Meta's handshake, and `hook` for catch-up.
     """
     _registry().put(
         source, tenant, secret, api_token=api_token, verify_token=verify_token, hook=hook

@@ -50,7 +50,7 @@ def test_dev_runs_everything_on_its_own_redis_and_reloads(empty, redis_server):
     wait_for(lambda: "SyntaxError" in dev.output)
     assert "200 OK" in empty.run("send", "stripe", "invoice.paid", "--id", "e1", env=UNSET).stdout
     payments.write_text(code.replace("booked", "recorded"))
-    wait_for(lambda: "recorded obj_1" in dev.output)
+    wait_for(lambda: "recorded in_example" in dev.output)
     listing = ("events", "list", "--status", "done", "--json")
     wait_for(lambda: '"e1"' in empty.run(*listing, env=UNSET).stdout)
 

@@ -20,7 +20,7 @@ def tenants() -> None:
 @click.argument("tenant")
 @click.option("--api-token", is_flag=True, help="The input is its API token, not its secrets.")
 @click.option("--verify-token", is_flag=True, help="The first line is Meta's verify token.")
-@click.option("--hook", help="For GitHub's catch-up: repos/OWNER/REPO/hooks/ID.")
+@click.option("--hook", help="Its webhook, for catch-up from GitHub, GitLab or Paddle.")
 def put_tenant(
     source: str, tenant: str, api_token: bool, verify_token: bool, hook: str | None
 ) -> None:

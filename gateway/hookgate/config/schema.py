@@ -69,6 +69,7 @@ class Alerts(Table, frozen=True):
 
 
 class ApiSettings(Table, frozen=True):
+    provider: str | None = None
     token_env: str | None = None
     token_file: str | None = None
     app_id: int | str | None = None
@@ -76,6 +77,7 @@ class ApiSettings(Table, frozen=True):
     private_key_file: str | None = None
     base_url: str | None = None
     lag: Seconds = 30
+    fields: dict[str, str] = {}  # Shopify's GraphQL gives only the fields that are asked for
 
 
 class CatchUpSettings(Table, frozen=True):
@@ -107,6 +109,10 @@ class Source(SenderOptions, frozen=True, kw_only=True):
     def has_tenant_urls(self) -> bool:
         """Each tenant then has its own secrets and IDs too."""
         return self.tenant == "url"
+
+    @property
+    def provider(self) -> str:
+        return (self.api and self.api.provider) or self.sender
 
 
 class EndpointSettings(Table, frozen=True):

@@ -10,6 +10,7 @@ from hookgate.errors import HookgateError
 from hookgate.operating.tenants import TenantHealth, tenant_health
 from hookgate.store.figures.stats import Census, Memory, Wait, Worker, summed
 from hookgate.store.figures.tenants import has_live_tenants
+from hookgate.store.registry.note_names import catch_up_status
 from hookgate.store.store import Store
 
 
@@ -103,6 +104,6 @@ def examine(config: Config, store: Store) -> Health:
 
 def _catch_up(config: Config, store: Store, name: str) -> CatchUp | None:
     settings = config.sources.get(name)
-    if not (settings and settings.catch_up and (note := store.notes.get(f"catch-up:{name}"))):
+    if not (settings and settings.catch_up and (note := store.notes.get(catch_up_status(name)))):
         return None
     return CatchUp(datetime.fromtimestamp(note["checked_at"], UTC), note["ok"], note["message"])

@@ -10,6 +10,7 @@ from hookgate.senders.bodies import place
 from hookgate.senders.fields import Body, Field, Header
 from hookgate.senders.forms import FORM, FORM_START
 from hookgate.senders.messages import Request
+from hookgate.senders.samples import sample_for
 from hookgate.senders.sender import Sender
 from hookgate.senders.urls import PublicUrl
 
@@ -39,6 +40,7 @@ def sign(
         _name_tenant(tenant, headers, {})
         _label(sender, headers, {}, type, id)
     else:
+        data = sample_for(sender.name, type) if data is None else data
         content = copy.deepcopy(dict(sender.sample) if data is None else data)
         if sender.batch:
             items = content if isinstance(content, list) else [content]

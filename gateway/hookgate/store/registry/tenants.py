@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from hookgate.config.hooks import HOOK_FORMS
 from hookgate.config.sources import receiver_of
 from hookgate.errors import ConfigError, HookgateError
-from hookgate.senders.names import GITHUB_HOOK, checked_tenant
+from hookgate.senders.names import checked_tenant
 from hookgate.store.redis import keys as queue_keys
 from hookgate.store.redis.scripts import Command
-from hookgate.store.registry import keys
+from hookgate.store.registry import keys, note_names
 from hookgate.store.registry.vault import Vault
 from hookgate.telemetry.redaction import conceal_tenants
 
@@ -28,11 +29,6 @@ class Tenant(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __repr__(self) -> str:
         return "Tenant(...)"
-
-
-def catch_up_name(source: str, tenant: str) -> str:
-    """What catch-up's notes and lock are kept under."""
-    return f"{source}/{tenant}" if tenant else source
 
 
 class Tenants(Vault[Tenant]):
@@ -70,10 +66,11 @@ class Tenants(Vault[Tenant]):
                 shared.for_tenant(tenant, new.secrets, new.verify_token)
             if not re.fullmatch(r"[!-~]*", new.api_token):
                 raise HookgateError("api_token has spaces or odd characters; copy it anew")
-            if new.hook and not (settings.sender == "github" and GITHUB_HOOK.fullmatch(new.hook)):
-                raise HookgateError(
-                    'hook is for GitHub, as "repos/OWNER/REPO/hooks/ID" or "orgs/ORG/hooks/ID"'
-                )
+            form = HOOK_FORMS.get(settings.provider)
+            if new.hook and not form:
+                raise HookgateError("hook is for GitHub, GitLab and Paddle")
+            if new.hook and form and not form.pattern.fullmatch(new.hook):
+                raise HookgateError(f"hook must be {form.hint}")
             return new
 
         def schedule(new: Tenant) -> list[Command]:
@@ -101,7 +98,7 @@ def _end_catch_up(source: str, tenant: str) -> list[Command]:
     return [
         ("ZREM", keys.CATCH_UP_DUE + source, tenant),
         ("HDEL", keys.CATCH_UP_FAILING + source, tenant),
-        ("DEL", f"{queue_keys.NOTE}catch-up-state:{catch_up_name(source, tenant)}"),
+        ("DEL", queue_keys.NOTE + note_names.catch_up_state(source, tenant)),
     ]
 
 
