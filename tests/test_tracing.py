@@ -16,6 +16,7 @@ HANDLERS = """
         if event.attempt == 1:
             raise KeyError(event.json["note"])
         with trace.get_tracer("mine").start_as_current_span("own work"):
+            event.api.post("/" + event.json["note"] + "/api")
             publish("mirrored", event.json, id="next")
 
     @router.on("app")
@@ -54,6 +55,10 @@ def outline(spans, parent=b""):
 
 def test_one_trace_runs_from_the_request_through_all_that_follows(project, service, collector):
     project.configure(f"""
+        [sources.github.api]
+        base_url = "{service.url}"
+        token_env = "SECRET"
+
         [destinations.onward]
         url = "{service.url}/{PRIVATE}"
         secret_env = "SECRET"
@@ -66,10 +71,13 @@ def test_one_trace_runs_from_the_request_through_all_that_follows(project, servi
         project.post("github", "push", {"note": PRIVATE, "pad": "x" * 100_000}, id="1").status
         == 200
     )
-    spans = wait_for(lambda: len(found := collector()) == 11 and found)
+    spans = wait_for(lambda: len(found := collector()) == 12 and found)
 
     published = ("send app", [("process app", []), ("process app", [("POST", [])])])
-    attempts = [("fetch github", [])], [("fetch github", []), ("own work", [published])]
+    attempts = (
+        [("fetch github", [])],
+        [("fetch github", []), ("own work", [("POST", []), published])],
+    )
     sent = ("send github", [("process github", below) for below in attempts])
     assert outline(spans) == [("POST /hooks/{source}", [sent])]
     assert len({span.trace_id for _, span in spans}) == 1
@@ -93,8 +101,10 @@ def test_one_trace_runs_from_the_request_through_all_that_follows(project, servi
     assert attributes(failed)["error.type"] == "KeyError"
     assert attributes(done)["messaging.destination.subscription.name"] == "handlers.mirror"
 
-    [forward] = [seen for seen in service.seen if PRIVATE in seen["path"]]
-    post = by_name["POST"]
+    [forward] = [seen for seen in service.seen if seen["path"] == f"/{PRIVATE}"]
+    [post] = [
+        s for _, s in spans if s.name == "POST" and s.parent_span_id != by_name["own work"].span_id
+    ]
     assert f"-{post.trace_id.hex()}-{post.span_id.hex()}-" in forward["headers"]["traceparent"]
     assert attributes(post)["http.response.status_code"] == 200
     assert worker.lines("attempt")[0]["trace_id"] == send.trace_id.hex()

@@ -22,7 +22,7 @@ from hookgate.handling.fake_api import ApiCall, FakeApi
 from hookgate.handling.outcomes import Outcome, decide
 from hookgate.handling.routing import Router, Routes
 from hookgate.ingress import publishing
-from hookgate.senders import Delivery, Request
+from hookgate.senders import Delivery, Reply, Request
 from hookgate.senders.payloads import to_body
 from hookgate.senders.samples import sample_for
 from hookgate.store.redis.keys import event_job
@@ -50,6 +50,8 @@ class Result:
     published: list[Event]
     calls: list[ApiCall]
     """What the handlers asked of `event.api` and `event.async_api`, in order."""
+    reply: Reply | None = None
+    """What a `reply` handler gave the sender: its `status`, `body` and `headers`."""
 
     def __repr__(self) -> str:
         lines = [f"{name}: {o.status} {o.traceback}".strip() for name, o in self.outcomes.items()]
@@ -113,9 +115,10 @@ def deliver(
             with delivering.attempt(call):
                 if call.handler.is_async:
                     with ThreadPoolExecutor(1) as thread:  # the test may be running a loop
-                        thread.submit(copy_context().run, asyncio.run, call.run_async()).result()
+                        run = thread.submit(copy_context().run, asyncio.run, call.run_async())
+                    delivering.returned(call, run.result())
                 else:
-                    call.run()
+                    delivering.returned(call, call.run())
     return delivering.result()
 
 
@@ -140,7 +143,8 @@ async def deliver_async(
     with _Delivering(router, event, current, api or FakeApi()) as delivering:
         for call in delivering.calls:
             with delivering.attempt(call):
-                await (call.run_async() if call.handler.is_async else asyncio.to_thread(call.run))
+                run = call.run_async() if call.handler.is_async else asyncio.to_thread(call.run)
+                delivering.returned(call, await run)
     return delivering.result()
 
 
@@ -174,6 +178,7 @@ class _Delivering(ExitStack):
         self._api, self._earlier_calls = api, len(api.calls)
         self._outcomes: dict[str, Outcome] = {}
         self._published: list[Delivery] = []
+        self._reply: Reply | None = None
         routes = Routes(router)
         self.calls: list[Call] = []
         for handler in routes.match(event.source, event.type):
@@ -199,6 +204,10 @@ class _Delivering(ExitStack):
         else:
             self._decide(call, None)
 
+    def returned(self, call: Call, result: object) -> None:
+        if call.handler.replies and isinstance(result, Reply):
+            self._reply = result
+
     def result(self) -> Result:
         statuses = {outcome.status for outcome in self._outcomes.values()}
         worst = next((s for s in ("dead", "retrying", "done") if s in statuses), "unhandled")
@@ -206,7 +215,8 @@ class _Delivering(ExitStack):
             make_event(APP, d.type, d.body, id=d.id, tenant=d.tenant or None)
             for d in self._published
         ]
-        return Result(worst, self._outcomes, published, self._api.calls[self._earlier_calls :])
+        calls = self._api.calls[self._earlier_calls :]
+        return Result(worst, self._outcomes, published, calls, self._reply)
 
     def _decide(self, call: Call, error: Exception | None) -> None:
         outcome = decide(error, RetryPolicy(), call.event.attempt, call.handler.attempts)

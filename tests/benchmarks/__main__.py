@@ -4,6 +4,7 @@
                    and only if named: {others}
   wide [NAME...]   alone, on many inputs: {groups}
   backlog          with a million events queued, against none
+  embedded         in FastAPI, Flask and Django; a handler's reply; the cost of tracing
   formats [NAME]   what Redis spends, beside 0.1.0: {parts}
   operating        the console and the commands, with a million events stored
   soak             memory under a steady mixed load
@@ -16,7 +17,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests.benchmarks import backlog, formats, head_to_head, operating, soak, wide
+from tests.benchmarks import backlog, embedded, formats, head_to_head, operating, soak, wide
 from tests.benchmarks.goals import usual_scenarios
 from tests.benchmarks.load import BenchmarkFailed
 from tests.benchmarks.measure import settings
@@ -94,6 +95,8 @@ def main():
     match options.names:
         case ["backlog"]:
             backlog.run(options.rounds)
+        case ["embedded"]:
+            embedded.run(options.rounds)
         case ["formats", *names]:
             settings.profile |= len(names) == 1
             formats.run(known(names, formats.NAMES) or formats.NAMES, options.rounds)

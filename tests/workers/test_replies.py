@@ -13,6 +13,7 @@ from hookgate.errors import ConfigError
 from hookgate.handling.replies import reply_from
 from hookgate.handling.routing import Routes
 from hookgate.senders import Reply
+from hookgate.testing import deliver
 from tests.harness import free_port, request, wait_for
 from tests.ingress.sockets import PUBLIC_URL, source
 
@@ -209,6 +210,7 @@ def test_only_one_handler_replies():
         True,
         False,
     ]
+    assert deliver(router, "slack", "/deploy").reply.body == b"1"
     router.reply("slack", "/deploy", name="c")(lambda event: 3)
     with pytest.raises(ConfigError, match="a and c both reply to '/deploy'"):
         Routes(router)

@@ -94,7 +94,6 @@ class Spans:
     def of_call(
         self, method: str, url: str, carrier: dict[str, str] | None = None
     ) -> Iterator[Callable[[int], None]]:
-        """A request of ours. Yields a function to note its status. `carrier` gets the context."""
         parts = urlsplit(url)  # of which the path, too, may hold a token
         facts = {"http.request.method": method, "server.address": parts.hostname or ""}
         facts["server.port"] = parts.port or (443 if parts.scheme == "https" else 80)  # type: ignore[assignment]

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -19,6 +21,7 @@ _ASKING = (
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
     "OTEL_TRACES_EXPORTER",
 )
+_UNTRACED = nullcontext(lambda _status: None)
 
 _spans: "Spans | None" = None
 _has_warned = False
@@ -54,3 +57,10 @@ def start(service: str, *, is_ours: bool) -> "Spans | None":
 
 def started() -> "Spans | None":
     return _spans
+
+
+def call(
+    method: str, url: object, carrier: dict[str, str] | None = None
+) -> AbstractContextManager[Callable[[int], None]]:
+    """Around a request of ours. Gives a function to note its status. `carrier` gets the context."""
+    return _spans.of_call(method, str(url), carrier) if _spans else _UNTRACED

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -56,37 +55,19 @@ def signed_headers(
 async def post(
     session: aiohttp.ClientSession, url: URL, body: bytes, headers: dict[str, str], **options: Any
 ) -> Remark:
-    if not (spans := tracing.started()):
-        return await _post(session, url, body, headers, None, options)
-    with spans.of_call("POST", str(url), headers) as note_status:
-        return await _post(session, url, body, headers, note_status, options)
-
-
-async def _post(
-    session: aiohttp.ClientSession,
-    url: URL,
-    body: bytes,
-    headers: dict[str, str],
-    note_status: Callable[[int], None] | None,
-    options: dict[str, Any],
-) -> Remark:
     try:
-        async with session.post(
-            url,
-            data=body,
-            headers=headers,
-            allow_redirects=False,
-            **options,
-        ) as reply:
-            summary = f"HTTP {reply.status}\n{await _start_of(reply)}".strip()
+        with tracing.call("POST", url, headers) as note_status:
+            async with session.post(
+                url, data=body, headers=headers, allow_redirects=False, **options
+            ) as reply:
+                note_status(reply.status)
+                summary = f"HTTP {reply.status}\n{await _start_of(reply)}".strip()
     except TimeoutError:
         raise DestinationDown(f"no reply within {session.timeout.total:g} s") from None
     except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError) as error:
         raise DestinationDown(_described(error)) from None
     except aiohttp.ClientError as error:
         raise AttemptFailed(_described(error)) from None
-    if note_status:
-        note_status(reply.status)
     if 200 <= reply.status < 300:
         return Remark(summary)
     if reply.status == _GONE:

@@ -24,6 +24,7 @@ from hookgate.handling.api import (
 from hookgate.senders.payloads import parse_json
 from hookgate.store.registry import note_names
 from hookgate.store.store import Store
+from hookgate.telemetry import tracing
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.providers.fields import dig
 
@@ -187,9 +188,11 @@ class Client:
         timeout = httpx.Timeout(TIMEOUT, **request.extensions.get("timeout", {}))
         for _ in range(MOST_REDIRECTS + 1):
             try:
-                reply = self._http.request(
-                    method, url, headers=headers, content=body, timeout=timeout
-                )
+                with tracing.call(method, url) as note_status:
+                    reply = self._http.request(
+                        method, url, headers=headers, content=body, timeout=timeout
+                    )
+                    note_status(reply.status_code)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 cause = redact(f"{type(error).__name__}: {error}")
                 doubt = "" if method in READS else f"; it may have carried out {method} {url.path}"
