@@ -1,9 +1,13 @@
 """rq-dashboard's endpoints. Its pages are in test_browser.py."""
 
 import pickle
+import re
+from pathlib import Path
 
 import pytest
+import rq_dashboard
 
+from hookgate.console import dashboard
 from hookgate.store.redis import keys
 from tests.console.scenes import make, settle, snapshot, statuses
 from tests.harness import wait_for
@@ -36,6 +40,12 @@ def test_each_registry_lists_its_jobs(client, project):
     assert [queue["name"] for queue in client.get("/rq/0/data/queues.json").json["queues"]] == [
         "hookgate-shop"
     ]
+
+
+def test_each_of_our_changes_to_its_templates_finds_its_place():
+    folder = Path(rq_dashboard.__file__).with_name("templates")
+    text = "".join(path.read_text() for path in folder.rglob("*.*"))
+    assert [pattern for pattern in dashboard._PATCHES if not re.search(pattern, text)] == []
 
 
 def test_no_button_can_remove_an_event(client, project):

@@ -125,10 +125,10 @@ def _admit() -> Response | None:
 
 
 def _page_of_jobs(
-    name: str, registry_name: str, offset: int, size: int, order: str, redis: Any
+    queue_name: str, registry_name: str, offset: int, size: int, order: str, redis: Any
 ) -> tuple[int, list[dict[str, Any]]]:
     """The dashboard's own reads all earlier pages too, and removes IDs that have no job."""
-    queue = Queue(name, redis, serializer=JSONSerializer)
+    queue = Queue(queue_name, redis, serializer=JSONSerializer)
     registry = getattr(queue, f"{registry_name}_job_registry", None)
     total = queue.count if registry is None else registry.get_job_count(cleanup=False)
     end = total - offset if order == "dsc" else min(offset + size, total)

@@ -34,6 +34,10 @@ FIXES = {
     "Put a proxy for TLS in front.",
     "sender_failed": "The code of this source's `sender` raised an exception; the ingress's log "
     "has the traceback. Fix it, and have the sender send again, unless it retries by itself.",
+    "body_taken": "Your application read the body before hookgate's view could. Keep middleware "
+    "that reads bodies off this route.",
+    "chunked": "The WSGI server cannot pass on a chunked body. Use one that can, such as gunicorn, "
+    "or have the proxy buffer requests.",
     "stalled": "The request stopped arriving. Look at the network, or at the proxy in front.",
     "disconnected": "The sender hung up in mid-body. Look at the network, or at the proxy.",
     "busy": "Too many bytes were arriving at once. Raise `max_buffered` under [ingress], or add "

@@ -12,8 +12,8 @@ from hookgate.config.sources import receiver_of, sender_of
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.ingress.deadlines import too_slow_for
 from hookgate.operating.words import counted
-from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, one_connection
+from hookgate.store.redis.contents import has_held_events
 from hookgate.store.redis.durability import faster_disk
 from hookgate.store.redis.restores import IGNORED_DUMP
 from hookgate.store.redis.server import check_server, forbidden_in_scripts
@@ -24,6 +24,7 @@ from hookgate_workers import catch_up
 from hookgate_workers.alerts.speaker import alert_url
 from hookgate_workers.cli.misspellings import probably_meant
 from hookgate_workers.execution.project import Project
+from hookgate_workers.providers.catalog import SourceApi
 
 
 @click.command()
@@ -59,6 +60,8 @@ class _Checks:
 
     def source(self, name: str) -> str:
         sender = receiver_of(self.config, name).sender
+        if self.config.source(name).api:
+            SourceApi(self.config, name, self._store).client.close()
         catch_up.validate(self.config, name, self._store)
         self._require_matchable([("events", name, self.config.source(name).events or ())])
         if self.config.source(name).has_tenant_urls:
@@ -135,7 +138,7 @@ class _Checks:
             return "holds " + ", ".join(
                 f"{count:,} {status}" for status, count in counts.items() if count
             )
-        if self._store.redis.exists(keys.SOURCES):
+        if has_held_events(self._store.redis):
             return "holds only the IDs of events that have left it"
         if restored:
             raise ConfigError(f"this database holds no events. {IGNORED_DUMP}")

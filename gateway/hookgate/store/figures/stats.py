@@ -18,6 +18,7 @@ from hookgate.store.records import STATUSES, Outage, StoredSource
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
 from hookgate.store.redis.scripts import run_script
+from hookgate.store.registry.note_names import catch_up_status
 
 Counts = defaultdict[str, Counter[str]]
 """By source, then by the counter's name."""
@@ -161,8 +162,9 @@ class Stats:
 
     def catch_ups(self, sources: list[str]) -> dict[str, Any]:
         """What catch-up last noted of each, if it has run."""
+        names = [keys.NOTE + catch_up_status(source) for source in sources]
         with redis_errors(self._redis):
-            notes: Any = sources and self._redis.mget(f"{keys.NOTE}catch-up:{s}" for s in sources)
+            notes: Any = names and self._redis.mget(names)
         return {name: json.loads(note) for name, note in zip(sources, notes, strict=True) if note}
 
     def causes(self) -> list[Cause]:
