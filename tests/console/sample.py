@@ -1,10 +1,10 @@
 """A gateway with something on every page.
 
-Its events go through real workers; its earlier minutes' counts are made up. To photograph each page:
+Its events go through real workers; its earlier minutes' counts are made up. To photograph it:
 
     PICTURES=/tmp/pictures pytest tests/console/sample.py -o python_functions=photograph
 
-The manual's picture is `overview-light-1280.png`.
+With IDLE_SOURCES=5000 too, the top of `overview-light-1280.png` is the manual's picture.
 """
 
 import json

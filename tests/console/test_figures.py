@@ -47,7 +47,7 @@ def test_workers_report_their_handlers_and_their_releases(client, project):
     assert (found["failing"].failed, found["failing"].dead) == (3, 1)
     assert (found["added"].attempts, found["added"].is_deployed) == (0, True)
 
-    wait_for(lambda: "1 × slow" in text_of(client.get("/workers")))
+    wait_for(lambda: "1 \N{MULTIPLICATION SIGN} slow" in text_of(client.get("/workers")))
     newest, earlier = releases(project.store)
     assert (newest.is_newest, [w.concurrency for w in newest.workers]) == (True, [3])
     assert (earlier.only_here, earlier.missing) == ([("shop", "retired")], [("shop", "added")])

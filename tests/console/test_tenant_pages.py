@@ -30,7 +30,7 @@ def names(project, source, view="all", text=""):
 
 
 def rows(reply):
-    return text_of(reply).partition("Retrying Dead ")[2]
+    return text_of(reply).partition("Retrying Dead ")[2].replace("\N{EN DASH}", "-")
 
 
 @pytest.mark.parametrize("step", [7, 50, 2000])
@@ -60,8 +60,8 @@ def test_backlogs_and_failures_are_exact_and_ranked(client, project):
             project.put("shops", "push", *(f"{state}{n}" for n in range(count)), tenant=tenant)
         if state:
             settle(project, "shops", state)
-    assert rows(client.get("/tenants")) == "acme – 1 0 2 idle – 0 0 0 noisy – 400 3 1"
-    assert rows(client.get("/tenants?view=queued")) == "noisy – 400 3 1 acme – 1 0 2"
+    assert rows(client.get("/tenants")) == "acme - 1 0 2 idle - 0 0 0 noisy - 400 3 1"
+    assert rows(client.get("/tenants?view=queued")) == "noisy - 400 3 1 acme - 1 0 2"
     assert "Registered 3 Busiest Backlog 2 Retrying 1 Dead letters 2" in text_of(
         client.get("/tenants")
     )

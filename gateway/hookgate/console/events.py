@@ -41,7 +41,7 @@ def index() -> tuple[str, int]:
     try:
         query = query_of(asked)
         after = request.args.get("after", type=int)
-        page = find_page(store, query, _PAGE, after, seconds=SEARCH_SECONDS)
+        page = find_page(store, query, _PAGE, after, seconds=SEARCH_SECONDS, is_for_staff=True)
     except StoreError:
         raise
     except HookgateError as error:  # shown beside the form, to be corrected there

@@ -112,13 +112,18 @@ def find_page(
     *,
     seconds: float = math.inf,
     oldest_first: bool = False,
+    is_for_staff: bool = False,
 ) -> EventPage:
-    """Ends early once it has looked for `seconds`."""
+    """Ends early once it has looked for `seconds`.
+
+    Only for staff may it end at an event of another tenant than the query's: the cursor and the
+    count would tell of that event.
+    """
     deadline = time.monotonic() + seconds
     page, position = EventPage([], 0, 0, None), None
     jobs: list[str] = []
     for hit, fits in store.history.scan(query, after, oldest_first=oldest_first):
-        if query.tenant not in ("", hit.tenant):  # no cursor or count may tell of another's events
+        if not is_for_staff and query.tenant not in ("", hit.tenant):
             continue
         is_full, is_late = fits and len(jobs) >= limit, time.monotonic() > deadline
         if (is_full or is_late) and position not in (None, hit.position):
