@@ -18,7 +18,13 @@ from tests.console.scenes import hookgate, listed, make, text_of
 from tests.harness import request, wait_for
 
 FORM = {"content-type": "application/x-www-form-urlencoded"}
-NAMES = ["山田\u3000太郎", "👩\u200d💻", "\U0001fa77", "10\xa0€", "\u0645\u06cc\u200c\u0631\u0648\u0645"]
+NAMES = [
+    "山田\u3000太郎",
+    "👩\u200d💻",
+    "\U0001fa77",
+    "10\xa0€",
+    "\u0645\u06cc\u200c\u0631\u0648\u0645",
+]
 
 
 def find(client, **fields):
