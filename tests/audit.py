@@ -9,6 +9,7 @@ from hookgate.store.redis import keys
 
 EXPIRING = (keys.STAGED, keys.ENTITY, keys.MINUTE, keys.HOUR, keys.LOCK, keys.INGRESS)
 EXPIRING += (keys.REPLY, keys.MAILBOX)
+EXPIRING += (keys.HANDLER_MINUTE, keys.HANDLER_HOUR)
 NAMED = {name for constant, name in vars(keys).items() if constant.isupper() and ":" in name}
 PREFIXES = tuple(name for name in NAMED - set(EXPIRING) if name.endswith((":", "-")))
 LASTING = NAMED - {*EXPIRING, keys.NOTHING} | {"hookgate:paused"}  # shuts 0.1.0 out
@@ -55,6 +56,15 @@ def audit(redis):
 
     of_tenants = {name for name, event in events.items() if event.tenant}
     assert listed(keys.TENANT_INDEX) == of_tenants
+    assert {
+        (*key.split(":")[2:], tenant.decode()): count
+        for key in under(keys.TENANT_COUNTS)
+        for tenant, count in redis.zrange(key, 0, -1, withscores=True)
+    } == Counter(
+        (e.source, e.status.replace("running", "queued"), e.tenant)
+        for e in events.values()
+        if e.tenant and e.status not in ("done", "unhandled")
+    )
 
     queued = listed(keys.QUEUE, "lrange") | listed(keys.LANE, "lrange")
     scheduled, waiting = listed(keys.SCHEDULED), listed(keys.WAITERS)

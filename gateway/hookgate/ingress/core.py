@@ -114,6 +114,7 @@ class Ingress:
             if results != _STORED:
                 _require_stored(entries, results, cause)
         except Refused as refusal:
+            cause["url"] = safe(f"/hooks/{name}/{tenant}".removesuffix("/")[:MAX_LOGGED])
             if tenant and source:
                 cause["tenant"] = safe(tenant[:MAX_LOGGED])
             return self.reporter.refused(source, refusal, request_id, cause)

@@ -64,7 +64,7 @@ class Reporter:
         cause: dict[str, str] | None = None,
     ) -> Reply:
         message, status, cause = safe(str(refusal)), refusal.status, cause or {}
-        whose = {"tenant": cause["tenant"]} if "tenant" in cause else {}
+        whose = {name: cause[name] for name in ("tenant", "url") if name in cause}
         self._tally.reject(source, refusal.reason, message=message, request_id=request_id, **whose)
         line = {"event": "refused", "level": "warning", "source": source, "status": status}
         line |= {"reason": refusal.reason, "error": message, "request_id": request_id}

@@ -53,6 +53,7 @@ class Settle(_Operation, tag="settle"):
     step: StoredStep | None = None
     delay: float = 0
     postponed: bool = False
+    attempts_left: int | None = None
     death: Death | None = None
     run: Run | None = None
     down: bool | None = None
@@ -241,6 +242,7 @@ class AddFigures(Request):
     script = "tally"
     counts: list[tuple[str, str, int]]
     timings: dict[str, float]
+    handlers: dict[str, int]
     rejections: list[str]
 
 

@@ -54,6 +54,8 @@ class StoredJob(Record):
     steps: list[StoredStep] = []
     has_details: bool = False
     attempts: int = 0
+    attempts_left: int = 0
+    """While it is retrying. Only a worker knows its handler's limit."""
     queued_at: int = 0
     """Unless it has waited since its event was received."""
     due: int = 0

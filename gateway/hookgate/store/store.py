@@ -20,7 +20,9 @@ from hookgate.store.queue.upkeep import Upkeep
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, connect, one_connection
 from hookgate.store.redis.server import check_server
+from hookgate.store.registry.audit import Trail
 from hookgate.store.registry.notes import Notes
+from hookgate.store.registry.tokens import Tokens
 
 if TYPE_CHECKING:
     from hookgate.store.history.archive.archive import Archive
@@ -39,6 +41,8 @@ class Store:
         self.in_redis = RedisHistory(self.redis, self.references)
         self.history: History = self.in_redis
         self.notes = Notes(self.redis)
+        self.tokens = Tokens(self.redis)
+        self.trail = Trail(self.redis, has_archive=bool(self.binding.url))
         self.stats = Stats(self.redis)
         self._archive: Archive | None = None
         if self.binding.url:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import stat
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -18,6 +19,12 @@ from hookgate.telemetry.streams import is_terminal, log_format, protect_streams
 about: ContextVar[dict[str, Any] | None] = ContextVar("about", default=None)
 """Fields for every line logged in this thread or task: which event a handler is running for."""
 
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Controls, line separators, direction overrides, and halves of a character.
+
+Python's own test also refuses wide spaces, emoji's joiners, and characters newer than itself.
+"""
+
 _encode_lines = msgspec.json.Encoder(enc_hook=repr).encode_lines
 
 
@@ -25,7 +32,7 @@ def printable(text: str, keep: str = "") -> str:
     """Text that a terminal shows rather than obeys. Characters in `keep` stay as they are."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    return UNPRINTABLE.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], text)
 
 
 def safe(text: str, keep: str = "") -> str:

@@ -151,7 +151,8 @@ class Dispatcher:
     def _settle(self, attempt: Attempt) -> None:
         self._capacity.remove(attempt)
         self._outbox.add(settle_attempt(attempt, self._policy), attempt.line)
-        self._tally.time(attempt.claim.event.source, "run", attempt.seconds)
+        source, handler = attempt.claim.event.source, attempt.call.handler.name
+        self._tally.attempt(source, handler, attempt.seconds, attempt.line["outcome"])
         if attempt.error is None:
             self.succeeded += 1
         else:
@@ -229,6 +230,8 @@ class Dispatcher:
             if attempt.timed_out and not self._slots.is_held_up(attempt):
                 attempt.seconds, attempt.error = seconds, self._stuck_error(attempt)
                 outcome = settle_attempt(attempt, self._policy)
+                handler = attempt.call.handler.name
+                self._tally.attempt(claim.event.source, handler, seconds, "failed")
             else:
                 outcome = cut_short(attempt, seconds) if attempt.started else hand_back(claim)
             line = attempt.line if attempt.started else None

@@ -57,6 +57,8 @@ def settlement(
         line |= {"level": "error", "status": "dead"}
     else:
         line["retry_in"] = round(outcome.delay, 2)
+        spent = job.attempts if settle.postponed else number
+        settle.attempts_left = max((attempts or policy.attempts) - spent, 1)
     if outcome.traceback != outcome.error and (number == 1 or outcome.status == "dead"):
         line["traceback"] = outcome.traceback
     return settle

@@ -145,6 +145,7 @@ local function grow_buckets()
   end
 end
 
+require('arrivals').note(#request.entries)
 grow_buckets()
 local ok, results = pcall(accept_all)
 if ok then return results end

@@ -28,12 +28,16 @@ end
 
 -- Handlers may have been added since, so a job with no handler has the event routed again.
 local function replay(event, release)
-  local router_job
+  local router_job, is_noted
   for _, job in ipairs(event.jobs) do
-    if is_chosen(job) then jobs.run_again(event, job, 'replayed') end
+    if is_chosen(job) then
+      jobs.run_again(event, job, 'replayed', request.actor)
+      is_noted = true
+    end
     if not job.handler then router_job = job end
   end
   router_job = router_job or jobs.add(event, nil, true)
+  if not is_noted then jobs.note(event, router_job, 'replayed', request.actor) end
   router_job.only = request.handler
   if release and router_job.state == 'queued' then require('routing').route(event, router_job, release) end
 end

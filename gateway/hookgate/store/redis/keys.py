@@ -30,6 +30,7 @@ SOURCES = "hookgate:source-names"  # set: every source that has a record
 SOURCE = "hookgate:source:"  # + source: a StoredSource
 WATCHED = "hookgate:watched"  # set: sources that may have live events
 TENANT_WEIGHTS = "hookgate:tenant-weights:"  # + source; hash: tenant -> bytes
+TENANT_COUNTS = "hookgate:tenant-counts:"  # + source:status (queued, retrying, dead); by events
 
 # Events, live or ended.
 EVENT = "hookgate:event:"  # + event: a StoredEvent
@@ -45,6 +46,9 @@ CAUSES = "hookgate:causes"  # hash: cause's digest -> JSON of source, handler, c
 DEAD = "hookgate:dead:"  # + cause's digest: dead jobs by time of death
 ENDINGS = "hookgate:endings:"  # + source:status; groups of events by the time they ended
 OLDEST = "hookgate:oldest:"  # + status: sources by the time of their oldest ending
+LAST_ARRIVAL = "hookgate:last-arrival"  # the highest time given to the latest batch of events
+CLOCK_STEPS = "hookgate:clock-steps"  # list: "that time, and the clock's", whenever it stepped back
+STEP_SEQUENCES = "hookgate:step-sequences"  # hash: source -> its sequence at the latest step
 
 # The archive.
 ARCHIVE = "hookgate:archive:identity"  # hash: which one it is, and how much it holds
@@ -90,6 +94,8 @@ ALONE = "alone-"  # starts the name of a worker that runs one job at a time, and
 TOTALS = "hookgate:totals"  # hash: "source:name" -> count
 MINUTE = "hookgate:minute:"  # + minutes since 1970: the same counts; expires
 HOUR = "hookgate:hour:"  # + hours since 1970
+HANDLER_MINUTE = "hookgate:handler-minute:"  # as MINUTE; hash: "figure source handler" -> count
+HANDLER_HOUR = "hookgate:handler-hour:"
 REJECTIONS = "hookgate:rejections"  # list of JSON, newest first, bounded
 NOTE = "hookgate:note:"  # + name: JSON
 INGRESS = "hookgate:ingress"  # exists while any ingress runs

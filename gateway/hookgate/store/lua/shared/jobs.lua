@@ -63,7 +63,7 @@ local function leave(event, job, id)
       call('ZREM', keys.DEFERRED .. event.source, id)
       call('ZREM', keys.WAITERS .. job.waiters, id)
     end
-    job.waiters, job.due = nil, nil
+    job.waiters, job.due, job.attempts_left = nil
   elseif state == 'dead' then
     call('ZREM', keys.FAILED .. event.source, id)
     call('ZREM', keys.DEAD .. job.cause, id)
@@ -153,11 +153,11 @@ function jobs.dead_letter(event, job, death)
   rq.describe_failure(id, event, job)
 end
 
--- Queues a job again with fresh attempts. `why` goes into its history.
-function jobs.run_again(event, job, why)
+-- Queues a job again with fresh attempts. `why`, and any `actor`, go into its history.
+function jobs.run_again(event, job, why, actor)
   job.attempts, job.postponed, job.failing_since, job.rejected, job.crashes, job.suspect, job.lone_crashes = nil
   job.since, job.replayed = require('sources').next_sequence(event.source), why ~= 'redelivered' or nil
-  jobs.note(event, job, why)
+  jobs.note(event, job, why, actor)
   jobs.enqueue(event, job)
 end
 

@@ -38,6 +38,7 @@ local function fail(event, job, settle)
   if settle.state == 'dead' then
     jobs.dead_letter(event, job, settle.death)
   else
+    job.attempts_left = settle.attempts_left
     jobs.schedule(event, job, 'retrying', clock.now + (settle.delay or 0) * clock.SECOND)
   end
 end
