@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flask import current_app, request, url_for
+from flask import current_app, g, request, url_for
 from werkzeug.datastructures import MultiDict
 
 from hookgate.config.schema import Config
 from hookgate.console.tasks import Tasks
+from hookgate.operating.access import Actor
 from hookgate.operating.finding import checked, guess
 from hookgate.operating.words import parse_moment
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.store import Store
+
+SEARCH_SECONDS = 0.1  # then a page says how far it got, and offers to go on
 
 _TEXTS = ("tenant", "id", "key", "ref", "contains", "cause")
 
@@ -29,6 +32,12 @@ def console() -> Console:
     return found
 
 
+def actor() -> Actor:
+    """Who is signed in. Templates have `actor` too, and `can_change`."""
+    found: Actor = g.actor
+    return found
+
+
 def query_of(fields: "MultiDict[str, str]") -> Query:
     since, until = (fields.get(name, "").strip() for name in ("since", "until"))
     query = Query(
@@ -37,7 +46,7 @@ def query_of(fields: "MultiDict[str, str]") -> Query:
         statuses=tuple(filter(None, fields.getlist("status"))),
         **{name: fields.get(name, "") for name in _TEXTS},
         since=parse_moment(since) if since else None,
-        until=parse_moment(until) if until else None,
+        until=parse_moment(until, is_end=True) if until else None,
         as_of=fields.get("as_of", type=int),
     )
     query = checked(console().config, console().store, query)
@@ -57,9 +66,11 @@ def here(**changes: object) -> str:
     """This page, with some of its parameters changed."""
     kept: Mapping[str, Any] = request.args.to_dict(flat=False) | changes
     safe = {name: value for name, value in kept.items() if name.isalpha() and name != "endpoint"}
-    return url_for(request.endpoint or "overview.home", **safe)
+    return url_for(request.endpoint or "overview.home", **safe | (request.view_args or {}))
 
 
 def event_url(event: EventRecord, view: str = "show", **more: Any) -> str:
     # By job, since a sender's ID can be anything, such as "..", and a path cannot.
-    return url_for(f"events.{view}", job=event.job, **more)
+    return url_for(
+        "actions.change" if view == "change" else f"events.{view}", job=event.job, **more
+    )

@@ -100,6 +100,8 @@ def _step(handler: HandlerRecord, attempt: AttemptRecord) -> Step:
     title = _TITLES.get(attempt.outcome, attempt.outcome.capitalize())
     if attempt.number and attempt.outcome not in _TITLES:
         title = f"Attempt {attempt.number} {attempt.outcome.replace('done', 'succeeded')}"
+    if attempt.outcome == "replayed" and attempt.detail:
+        return Step(attempt.at, attempt.outcome, f"{title} by {attempt.detail}", handler.handler)
     seconds = attempt.seconds if attempt.number else None
     return Step(attempt.at, attempt.outcome, title, handler.handler, seconds, attempt.detail)
 

@@ -16,6 +16,7 @@ from hookgate.senders.keys import Key
 from hookgate.senders.messages import Request
 from hookgate.senders.payloads import parse_json
 from hookgate.senders.public_keys import CANNOT_SIGN
+from hookgate.senders.samples import sample_for
 from hookgate.senders.schemes import Scheme
 from hookgate.senders.sender import Sender, as_json
 from hookgate.senders.urls import PublicUrl
@@ -53,6 +54,7 @@ def sign(
         _name(named, headers, {})
         _label(sender, headers, {}, type, id)
     else:
+        data = sample_for(sender.name, type) if data is None else data
         content = copy.deepcopy(dict(sender.sample) if data is None else data)
         if sender.batch and not sender.batch.unless_header:
             items = content if isinstance(content, list) else [content]

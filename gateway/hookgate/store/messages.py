@@ -32,6 +32,9 @@ class Arrival(Row):
     """It is not stored, and only uses up its signature."""
     chunks: int
     """How many pieces of its payload were staged, if it is large."""
+    mailbox: str = ""
+    wait: float = 0
+    """Seconds for which a handler's reply is of use in that mailbox."""
 
 
 class Accept(Request, omit_defaults=True):
@@ -50,6 +53,7 @@ class Settle(_Operation, tag="settle"):
     step: StoredStep | None = None
     delay: float = 0
     postponed: bool = False
+    attempts_left: int | None = None
     death: Death | None = None
     run: Run | None = None
     down: bool | None = None
@@ -57,6 +61,8 @@ class Settle(_Operation, tag="settle"):
     details: bytes = b""
     """The job's packed tracebacks, if they have changed. They travel in ARGV, at `details_at`."""
     details_at: int | None = None
+    reply: str | None = None
+    """For its sender, packed."""
 
 
 class Defer(_Operation, tag="defer"):
@@ -105,8 +111,12 @@ class Exchange(Request, omit_defaults=True):
     """None: claim nothing."""
     spare: int = 0
     """Further room, for lanes that are not slow and handlers that are not `saturated`."""
+    replies: int = 0
+    """Further room for jobs whose senders are waiting, likewise not for those."""
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
+    chains: dict[str, int] = {}
+    """By handler: how many followers a job with a key, or a place under a concurrency, may have."""
     alone: bool = False
     held: list[str] | None = None
     """If given, any other job that is recorded as this worker's goes back to its lane."""
@@ -121,8 +131,10 @@ class Answer(Record):
 
 class Exchanged(Record):
     answers: list[Answer]
+    events: list[int]
+    """For each claimed job, its event's position among those that are sent."""
     numbers: list[int]
-    """Of the claimed jobs, within their events."""
+    """And its number within that event."""
     spare: list[int]
     """The positions of the claims that used spare room."""
     errors: list[str]
@@ -144,6 +156,8 @@ class Publish(Request, omit_defaults=True):
     holder: str
     lease: float
     rank: int | None = None
+    replying: list[str] = []
+    """The sources that have `reply` handlers."""
 
 
 class Recover(Request):
@@ -228,6 +242,7 @@ class AddFigures(Request):
     script = "tally"
     counts: list[tuple[str, str, int]]
     timings: dict[str, float]
+    handlers: dict[str, int]
     rejections: list[str]
 
 

@@ -54,6 +54,8 @@ class StoredJob(Record):
     steps: list[StoredStep] = []
     has_details: bool = False
     attempts: int = 0
+    attempts_left: int = 0
+    """While it is retrying. Only a worker knows its handler's limit."""
     queued_at: int = 0
     """Unless it has waited since its event was received."""
     due: int = 0
@@ -73,10 +75,18 @@ class StoredJob(Record):
     """It was in several crashes, so it runs in a process of its own."""
     needs_newest: bool = False
     """An older release has its handler, but not for this type."""
+    awaited: int = 0
+    """Until when a sender waits for its reply."""
+    askers: list[tuple[str, str]] = []
+    """The mailbox and receipt of each request that does."""
 
     # The concurrencies and the rates that it counts against while it runs.
     counted: list[str] = []
     rated: list[str] = []
+
+    # While it runs in a chain: the jobs that wait behind it in its worker, or what it waits for.
+    followers: list[str] = []
+    follows: Literal["", "key", "place"] = ""
 
     key: str | None = None
     gate: str = ""
@@ -131,6 +141,8 @@ class StoredSource(msgspec.Struct):
     paused: bool = False
     paused_tenants: int = 0
     watched: bool = False
+    replies: bool = False
+    """Some release has had a `reply` handler for it."""
 
     weight: int = 0
     """Of its events that are not done."""

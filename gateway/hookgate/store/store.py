@@ -15,12 +15,14 @@ from hookgate.store.history.interface import History
 from hookgate.store.history.references import References
 from hookgate.store.migrations.database import Database
 from hookgate.store.queue.changes import Changes
-from hookgate.store.queue.intake import Intake, batch_size
+from hookgate.store.queue.intake import Intake
 from hookgate.store.queue.upkeep import Upkeep
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, connect, one_connection
 from hookgate.store.redis.server import check_server
+from hookgate.store.registry.audit import Trail
 from hookgate.store.registry.notes import Notes
+from hookgate.store.registry.tokens import Tokens
 
 if TYPE_CHECKING:
     from hookgate.store.history.archive.archive import Archive
@@ -39,6 +41,8 @@ class Store:
         self.in_redis = RedisHistory(self.redis, self.references)
         self.history: History = self.in_redis
         self.notes = Notes(self.redis)
+        self.tokens = Tokens(self.redis)
+        self.trail = Trail(self.redis, has_archive=bool(self.binding.url))
         self.stats = Stats(self.redis)
         self._archive: Archive | None = None
         if self.binding.url:
@@ -101,10 +105,7 @@ class Store:
             )
             for delivery in deliveries
         ]
-        results: list[str] = []
-        while (start := len(results)) < len(entries):
-            size = batch_size(entries[n].payload for n in range(start, len(entries)))
-            results += self.intake.write(entries[start : start + size])
+        results = self.intake.write(entries) if entries else []
         for result in results:
             if result.startswith("error"):
                 raise StoreError(f"Redis could not store an event: {result[6:]}")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import stat
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -15,10 +16,14 @@ from hookgate.telemetry import bridges, relay
 from hookgate.telemetry.redaction import redact
 from hookgate.telemetry.streams import is_terminal, log_format, protect_streams
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
-
 about: ContextVar[dict[str, Any] | None] = ContextVar("about", default=None)
 """Fields for every line logged in this thread or task: which event a handler is running for."""
+
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Controls, line separators, direction overrides, and halves of a character.
+
+Python's own test also refuses wide spaces, emoji's joiners, and characters newer than itself.
+"""
 
 _encode_lines = msgspec.json.Encoder(enc_hook=repr).encode_lines
 
@@ -27,7 +32,7 @@ def printable(text: str, keep: str = "") -> str:
     """Text that a terminal shows rather than obeys. Characters in `keep` stay as they are."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    return UNPRINTABLE.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], text)
 
 
 def safe(text: str, keep: str = "") -> str:
@@ -80,14 +85,25 @@ class _Output:
         return "\n".join([text, *(printable(d, "\n").rstrip() for d in details if d)]) + "\n"
 
 
-_output: _Output | None = None
+def _to_host(lines: list[dict[str, Any]]) -> None:
+    """In a process that is not ours, its own `logging` decides what becomes of our lines."""
+    for line in lines:
+        if _host.isEnabledFor(level := _LEVELS[line["level"]]):
+            fields = {name: value for name, value in line.items() if name not in ("event", "level")}
+            text = " ".join(f"{name}={value!r}" for name, value in fields.items() if value != "")
+            _host.log(level, "%s %s", line["event"], text, extra={"hookgate": fields})
+
+
+_host, _LEVELS = (
+    logging.getLogger("hookgate"),
+    {name.lower(): level for name, level in logging.getLevelNamesMapping().items()},
+)
+_write = _to_host
 
 
 def write_lines(lines: list[dict[str, Any]]) -> None:
     """Write many lines, each with its `event` and `level`, at once: the hot paths' way to log."""
-    global _output
-    _output = _output or _Output()
-    _output.write(lines)
+    _write(lines)
 
 
 def _emit(level: str, message: object, fields: dict[str, Any]) -> None:
@@ -112,17 +128,23 @@ def _fit_to_log(value: object) -> object:
     return plain if plain is value or redact(shown := repr(plain)) == shown else text
 
 
+# Apart from structlog's global configuration, which is the project's.
+log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
+    structlog.ReturnLogger(),
+    processors=[structlog.contextvars.merge_contextvars, bridges.Renderer(_emit)],
+    wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+    context_class=dict,
+).bind()
+
+
 def configure_logging() -> None:
     """Take over this process's output and logging. Only for processes that are ours."""
+    global _write
     protect_streams()
+    _write = _Output().write
     structlog.configure(
         processors=[structlog.contextvars.merge_contextvars, bridges.Renderer(_emit)],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        cache_logger_on_first_use=True,
-    )
-    log.bind()  # cached now, so a project's own structlog.configure() cannot change our lines
-    structlog.configure(
-        processors=list(structlog.get_config()["processors"]), cache_logger_on_first_use=False
     )
     logging.basicConfig(handlers=[bridges.Handler(_emit)], level=logging.INFO, force=True)
     for chatty in ("uvicorn", "httpx", "rq", "rq.worker", "watchfiles"):

@@ -12,12 +12,12 @@ from hookgate.cli.options import Moment
 from hookgate.config.loading import load_config
 from hookgate.errors import HookgateError
 from hookgate.senders.names import checked_tenant
-from hookgate.store.registry.tenants import catch_up_name
+from hookgate.store.registry.note_names import catch_up_name
+from hookgate.store.registry.schedule import Schedule
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import printable, safe
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.catch_up import Report, catch_up, validate
-from hookgate_workers.catch_up.schedule import Schedule
 
 
 @click.command("catch-up")
@@ -29,7 +29,7 @@ from hookgate_workers.catch_up.schedule import Schedule
 def catch_up_command(
     source: str, tenant: str | None, since: datetime | None, dry_run: bool, as_json: bool
 ) -> None:
-    """Recover the deliveries that never arrived from GitHub or Stripe."""
+    """Recover the deliveries that never arrived, through the sender's API."""
     config = load_config()
     store = Store(config)
     run = partial(catch_up, config, source, store, since=since, dry_run=dry_run)

@@ -2,7 +2,8 @@
 
 It has `concurrency` slots. While handlers are quicker than a call to Redis, it claims ahead.
 When slow runs hold every slot, it lends spare ones: to each lane one at a time, in case its runs
-hang too, and several once one has ended quickly.
+hang too, and several once one has ended quickly. Jobs whose senders wait for a reply have slots of
+their own, of which no one handler can take all.
 """
 
 from collections import Counter, deque
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from hookgate.store.messages import Load
 from hookgate.store.queue.claims import Demand
 from hookgate_workers.execution.attempts import Attempt
+from hookgate_workers.execution.chains import Pace
 
 SLOW = 1.0  # seconds: other work must not wait longer than 2
 
@@ -32,8 +34,9 @@ class Capacity:
         self.concurrency = concurrency
         self._alone = alone
         self._attempts: set[Attempt] = set()
-        self._forwards = self._bytes = self._ahead = 0
+        self._forwards = self._replies = self._followed = self._bytes = self._ahead = 0
         self._slow: set[Attempt] = set()
+        self._pace = Pace()
         self._quick_lanes: deque[_Lane] = deque(maxlen=concurrency)
 
     def __iter__(self) -> Iterator[Attempt]:
@@ -49,6 +52,8 @@ class Capacity:
     def add(self, attempt: Attempt) -> None:
         self._attempts.add(attempt)
         self._forwards += attempt.call.handler.is_destination
+        self._followed += attempt.is_followed
+        self._replies += attempt.claim.job.awaited > 0
         self._bytes += attempt.claim.event.size
 
     def remove(self, attempt: Attempt) -> None:
@@ -57,6 +62,10 @@ class Capacity:
             self._quick_lanes.append(_lane_of(attempt))
         self._slow.discard(attempt)
         self._forwards -= attempt.call.handler.is_destination
+        self._followed -= attempt.is_followed
+        if attempt.started and attempt.call.handler.can_chain:
+            self._pace.note(attempt.call.handler, attempt.seconds)
+        self._replies -= attempt.claim.job.awaited > 0
         self._bytes -= attempt.claim.event.size
 
     def note_pace(self, ended: int, seconds: float, has_backlog: bool) -> None:
@@ -66,6 +75,7 @@ class Capacity:
 
     def stop_claiming_ahead(self) -> None:
         self._ahead = 0
+        self._pace.reset()
 
     def find_slow(self, now: float) -> bool:
         """Whether there may be new spare slots to fill."""
@@ -82,16 +92,21 @@ class Capacity:
     def demand(self, pending: int) -> Demand:
         """`pending` further jobs are claimed, and not yet started."""
         demand = Demand(self._room(pending), self._spare(pending), alone=self._alone)
+        if not self._alone:
+            left = _MOST_IN_ALL * self.concurrency - self._replies
+            demand.chains = self._pace.lengths if self._bytes < _MAX_AHEAD_BYTES else {}
+            demand.replies = max(min(left, self.concurrency), 0)
         if (demand.room and not self._ahead) or demand.spare or self._slow:
             demand.loads = list(self._loads())
-        if demand.spare:
+        if demand.spare or self._replies:
             runs, most = self.runs_by_handler(), _MOST_OF_ONE_HANDLER * self.concurrency
             demand.saturated = {handler: True for handler, count in runs.items() if count >= most}
         return demand
 
     def runs_by_handler(self) -> Counter[str]:
         """Safe in any thread."""
-        return Counter(attempt.claim.job.handler for attempt in self._handlers())
+        every = tuple(self._attempts)
+        return Counter(a.claim.job.handler for a in every if not a.call.handler.is_destination)
 
     def _loads(self) -> Iterator[Load]:
         runs, slow = Counter(map(_lane_of, self._handlers())), Counter(map(_lane_of, self._slow))
@@ -102,10 +117,13 @@ class Capacity:
             yield Load(*lane, runs[lane], max(spare, 0))
 
     def _handlers(self) -> Iterator[Attempt]:
-        return (a for a in tuple(self._attempts) if not a.call.handler.is_destination)
+        every = tuple(self._attempts)
+        return (a for a in every if not (a.call.handler.is_destination or a.claim.job.awaited))
 
     def _taken(self, pending: int) -> int:
-        return len(self._attempts) + pending - (0 if self._alone else self._forwards)
+        """A chain counts as one."""
+        beside = 0 if self._alone else self._forwards + self._replies + self._followed
+        return len(self._attempts) + pending - beside
 
     def _room(self, pending: int) -> int:
         ahead = self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0

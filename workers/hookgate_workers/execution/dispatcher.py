@@ -13,6 +13,7 @@ from hookgate.store.queue.claims import Claim, Claims, Demand
 from hookgate.store.records import StoredEvent
 from hookgate_workers.execution.attempts import Attempt
 from hookgate_workers.execution.capacity import Capacity
+from hookgate_workers.execution.chains import link
 from hookgate_workers.execution.outbox import Outbox
 from hookgate_workers.execution.planning import Planner
 from hookgate_workers.execution.project import Project
@@ -55,10 +56,10 @@ class Dispatcher:
         self._policy = project.config.retry
         self._routes_ahead = claims.release.routes_ahead
         self._outbox = Outbox(claims, self._held)
-        self._planner = Planner(project, claims, self._outbox)
         self._inbox: SimpleQueue[Attempt | None] = SimpleQueue()
         self._slots = Slots(capacity.concurrency, self._inbox.put)
         self._slots.start_up(project.routes.startups)
+        self._planner = Planner(project, claims, self._outbox)  # a hook may have set tracing up
         self._waited_longest: Attempt | None = None
         self._mode: Literal["claiming", "finishing", "stopping"] = "claiming"
         self._popped: str | None = None
@@ -150,7 +151,8 @@ class Dispatcher:
     def _settle(self, attempt: Attempt) -> None:
         self._capacity.remove(attempt)
         self._outbox.add(settle_attempt(attempt, self._policy), attempt.line)
-        self._tally.time(attempt.claim.event.source, "run", attempt.seconds)
+        source, handler = attempt.claim.event.source, attempt.call.handler.name
+        self._tally.attempt(source, handler, attempt.seconds, attempt.line["outcome"])
         if attempt.error is None:
             self.succeeded += 1
         else:
@@ -162,7 +164,7 @@ class Dispatcher:
         if exchanged is None:
             self._next_poll = time.monotonic() + 0.25
             return
-        sent, reply, claims = exchanged
+        (sent, reply, claims), asked_at = exchanged, self._outbox.asked_at
         if self._popped and reply.published:
             self._mode = "finishing"
         self._more = reply.more or self._woken
@@ -176,6 +178,9 @@ class Dispatcher:
             self._collect(0)  # Redis works on the next call while we do on these claims
             self._outbox.send_early(self._demand(len(ready) + len(claims)))
         ready += filter(None, map(self._planner.plan, claims))
+        for stray in list(link(ready, asked_at)):
+            ready.remove(stray)
+            self._outbox.add(hand_back(stray.claim))
         if self._mode == "stopping":
             for attempt in ready:
                 self._outbox.add(hand_back(attempt.claim))
@@ -225,6 +230,8 @@ class Dispatcher:
             if attempt.timed_out and not self._slots.is_held_up(attempt):
                 attempt.seconds, attempt.error = seconds, self._stuck_error(attempt)
                 outcome = settle_attempt(attempt, self._policy)
+                handler = attempt.call.handler.name
+                self._tally.attempt(claim.event.source, handler, seconds, "failed")
             else:
                 outcome = cut_short(attempt, seconds) if attempt.started else hand_back(claim)
             line = attempt.line if attempt.started else None

@@ -14,6 +14,7 @@ from hookgate.errors import AttemptFailed, DestinationDown, Reject
 from hookgate.event import Event
 from hookgate.handling.outcomes import Remark
 from hookgate.senders import Sender, signature_headers
+from hookgate.telemetry import tracing
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.forwarding.headers import headers_for
 
@@ -55,14 +56,12 @@ async def post(
     session: aiohttp.ClientSession, url: URL, body: bytes, headers: dict[str, str], **options: Any
 ) -> Remark:
     try:
-        async with session.post(
-            url,
-            data=body,
-            headers=headers,
-            allow_redirects=False,
-            **options,
-        ) as reply:
-            summary = f"HTTP {reply.status}\n{await _start_of(reply)}".strip()
+        with tracing.call("POST", url, headers) as note_status:
+            async with session.post(
+                url, data=body, headers=headers, allow_redirects=False, **options
+            ) as reply:
+                note_status(reply.status)
+                summary = f"HTTP {reply.status}\n{await _start_of(reply)}".strip()
     except TimeoutError:
         raise DestinationDown(f"no reply within {session.timeout.total:g} s") from None
     except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError) as error:

@@ -12,10 +12,10 @@ from typing import Any
 import httpx
 import msgspec
 
-from hookgate.config.schema import Config
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.event import Event
 from hookgate.handling.latest import GONE, Entity, Fetched
+from hookgate.store.registry import note_names
 from hookgate.store.store import Store
 from hookgate_workers.providers.client import error_field
 from hookgate_workers.providers.fields import dig
@@ -48,8 +48,8 @@ class Doubt(msgspec.Struct):
 
 
 class GitHubApi:
-    def __init__(self, config: Config, source_name: str, store: Store) -> None:
-        self.client = GitHubClient(config, source_name, store)
+    def __init__(self, client: GitHubClient, store: Store) -> None:
+        self.client = client
         self._lag = self.client.settings.lag
         self._notes = store.notes
 
@@ -63,7 +63,7 @@ class GitHubApi:
 
     def fetch(self, event: Event) -> Fetched:
         subject, started = subject_of(event), time.time()
-        note = f"doubt:{event.source}:{subject.key}" + (f"\n{event.tenant}" if event.tenant else "")
+        note = note_names.doubt(event.source, subject.key, event.tenant)
         last = Doubt(**self._notes.get(note) or {})
         if started < last.sure_at and last.holds_up(event, subject, self._lag):
             # It waits with the rest of its burst for one fetch that is sure to settle them all.

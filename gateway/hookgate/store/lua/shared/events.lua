@@ -8,11 +8,13 @@ local MAX_TYPES = 500 -- a source's further types share one index
 local BADNESS = {done = 1, unhandled = 2, waiting = 3, queued = 3, running = 4, retrying = 5, dead = 6}
 local STATUSES = {'done', 'unhandled', 'queued', 'running', 'retrying', 'dead'}
 local ENDED = {done = true, unhandled = true}
+local COUNTED_AS = {queued = 'queued', running = 'queued', retrying = 'retrying', dead = 'dead'} -- for tenants
 
 local format = string.format
 local events = {ENDED = ENDED, packed = {}}
 local loaded, changed, is_changed, record_keys = {}, {}, {}, {}
 local endings, tenant_weights = memo(function() return {time = 0} end), memo(function() return 0 end)
+local tenant_counts = memo(function() return 0 end)
 
 -- Reading the items after the array's 3-byte header fills the table at once, not by six regrowths.
 local function unpack_record(packed) return {select(2, cmsgpack.unpack_limit(packed, 100, 3))} end
@@ -96,6 +98,12 @@ local function weigh(source, event, weight)
   end
 end
 
+local function count_for_tenant(event, status, amount)
+  if not COUNTED_AS[status] then return end
+  local counts = tenant_counts[event.source .. ':' .. COUNTED_AS[status]]
+  counts[event.tenant] = counts[event.tenant] + amount
+end
+
 local function log_ending(event)
   local group = endings[event.source][event.status]
   group[#group + 1] = event.name
@@ -110,6 +118,10 @@ local function relist(event, new)
   if old ~= '' then counts[old] = counts[old] - 1 end
   if new ~= '' then counts[new] = counts[new] + 1 end
   if (old == 'queued' and new == 'running') or (old == 'running' and new == 'queued') then return end
+  if event.tenant ~= '' then
+    count_for_tenant(event, old, -1)
+    count_for_tenant(event, new, 1)
+  end
   if old ~= '' then writes.add('ZREM', index_of(event, old), event.name) end
   if old ~= '' and old ~= 'done' and (new == '' or new == 'done') then
     weigh(source, event, -event.weight)
@@ -154,6 +166,14 @@ function events.save()
       writes.call('ZADD', keys.ENDINGS .. name .. ':' .. status, group.time, table.concat(group, ' '))
       writes.call('ZADD', keys.OLDEST .. status, 'LT', group.time, name)
     end
+  end
+  for name, counts in pairs(tenant_counts) do
+    tenant_counts[name] = nil
+    local key = keys.TENANT_COUNTS .. name
+    for tenant, amount in pairs(counts) do
+      if writes.call('ZINCRBY', key, amount, tenant) == '0' then writes.add('ZREM', key, tenant) end
+    end
+    writes.flush(key)
   end
   for name, weights in pairs(tenant_weights) do
     tenant_weights[name] = nil

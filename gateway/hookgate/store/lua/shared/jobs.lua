@@ -56,13 +56,14 @@ local function leave(event, job, id)
   if state == 'running' then
     writes.add('ZREM', keys.RUNNING .. event.source, id .. ':' .. job.token)
     if job.counted or job.rated then require('limits').release(event, job, id) end
+    job.follows = nil
   elseif state == 'retrying' or state == 'waiting' then
     call('ZREM', keys.SCHEDULED .. event.source, id)
     if job.waiters then
       call('ZREM', keys.DEFERRED .. event.source, id)
       call('ZREM', keys.WAITERS .. job.waiters, id)
     end
-    job.waiters, job.due = nil, nil
+    job.waiters, job.due, job.attempts_left = nil
   elseif state == 'dead' then
     call('ZREM', keys.FAILED .. event.source, id)
     call('ZREM', keys.DEAD .. job.cause, id)
@@ -80,7 +81,7 @@ function jobs.move(event, job, state)
   events.touch(event)
   if ENDED[state] then
     rq.delete(id)
-    job.queued_at, job.replayed, job.only, job.failing_since = nil
+    job.queued_at, job.replayed, job.only, job.failing_since, job.awaited, job.askers = nil
   elseif state == 'running' then -- RQ sees that in its registry; scored so that it never sweeps it
     writes.add('ZADD', keys.RUNNING .. event.source, 'inf', id .. ':' .. job.token)
   elseif state == 'queued' and old ~= 'waiting' and old ~= 'retrying' then
@@ -93,6 +94,7 @@ function jobs.move(event, job, state)
 end
 
 function jobs.enqueue(event, job, at_front)
+  if job.follows == 'key' then return require('gates').wait_again(event, job) end
   job.queued_at = at_front and job.queued_at or not at_front and clock.now or nil
   lanes.push(event, job, jobs.move(event, job, 'queued'), at_front)
 end
@@ -143,7 +145,7 @@ function jobs.dead_letter(event, job, death)
     cause = 'other errors'
   end
   local id = jobs.move(event, job, 'dead')
-  job.cause, job.rejected, job.queued_at = digest(), death.rejected, nil
+  job.cause, job.rejected, job.queued_at, job.awaited, job.askers = digest(), death.rejected
   call('HSET', keys.CAUSES, job.cause,
     cjson.encode({source = event.source, handler = handler, cause = cause, example = death.error}))
   call('ZADD', keys.DEAD .. job.cause, clock.now, id)
@@ -151,11 +153,11 @@ function jobs.dead_letter(event, job, death)
   rq.describe_failure(id, event, job)
 end
 
--- Queues a job again with fresh attempts. `why` goes into its history.
-function jobs.run_again(event, job, why)
+-- Queues a job again with fresh attempts. `why`, and any `actor`, go into its history.
+function jobs.run_again(event, job, why, actor)
   job.attempts, job.postponed, job.failing_since, job.rejected, job.crashes, job.suspect, job.lone_crashes = nil
   job.since, job.replayed = require('sources').next_sequence(event.source), why ~= 'redelivered' or nil
-  jobs.note(event, job, why)
+  jobs.note(event, job, why, actor)
   jobs.enqueue(event, job)
 end
 
