@@ -75,8 +75,8 @@ There are {named} senders by name, and {len(every) - named} generic ones. Of tho
 | Checked | Means |
 |---|---|
 | package | The tests run the vendor's own verifier or signer against ours |
-| documentation | The recipe is from the vendor's documentation or source; no code of theirs is run |
-| second-hand | The recipe is from others' notes or receivers. Try it before you rely on it |
+| documentation | Read in the vendor's documentation or source; none of its code is run |
+| second-hand | Taken from others' notes or receivers. Try it before you rely on it |
 | definition | A generic sender, tested against independent code |
 
 The grade is for how a request is verified. A header's name, the ID, the type and the retries may

@@ -119,6 +119,7 @@ def post(
             headers=headers,
             timeout=35,
             trust_env=remote,
+            verify=remote or parts.scheme != "http",  # loading the roots is most of a send's time
         )
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         hint = "check --url" if url else "start `hookgate dev` or `hookgate serve`, or give --url"

@@ -8,7 +8,7 @@ from hookgate.senders import catalog
 from hookgate.senders.configure import SENDERS, example_of
 from hookgate.senders.options import About, Recipe, listed
 from hookgate.senders.recipes import MECHANISMS, resolved
-from hookgate.senders.sender import DAY, HOUR, MIB, Sender
+from hookgate.senders.sender import DAY, HOUR, MIB, USUAL_WAIT, Sender
 
 CHECKED = {
     "package": "the vendor's package",
@@ -117,7 +117,7 @@ def _type(recipe: Recipe) -> str:
 
 def _limits(sender: Sender, recipe: Recipe) -> str:
     size = sender.max_body
-    is_assumed = recipe.time_limit is None and sender.time_limit == Sender.time_limit
+    is_assumed = recipe.time_limit is None and sender.time_limit == USUAL_WAIT
     is_timed = sender.sent_at or any(scheme.is_timed for scheme in sender.schemes)
     age = "`exp` +" if recipe.sender == "jwt" and not recipe.timestamp else "age"
     limits = [

@@ -8,7 +8,7 @@ Encoding = Literal["hex", "base64", "base64url", "base64_of_hex"]
 SecretEncoding = Literal["text", "hex", "base64", "whsec", "nfkd", "html"]
 TimeFormat = Literal["seconds", "milliseconds", "rfc3339", "any"]
 Inflate = Literal["before_verifying", "after_verifying"]
-Method = Literal["POST", "PUT", "PATCH", "GET", "HEAD", "OPTIONS"]
+Method = Literal["POST", "PUT", "GET", "HEAD", "OPTIONS"]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3650 * 86_400)]
 Texts = str | Annotated[list[str], msgspec.Meta(min_length=1)]
 

@@ -101,7 +101,8 @@ class Receiver:
         sender = self.sender
         verifier = self._verifier = Verifier(sender, secrets, self._url, self._finders)
         if (sender.needs_verify_token or sender.url_token) and not self._verify_token.strip():
-            raise ConfigError(f"{sender.name} needs a verify token: set verify_token_env")
+            where = "set verify_token_env, or a tenant's own verify_token"
+            raise ConfigError(f"{sender.name} needs a verify token: {where}")
         if sender.needs_account and not sender.scheme.accounts:
             raise ConfigError(f"{sender.name} needs account: see `hookgate senders {sender.name}`")
         self._secrets = (*secrets, self._verify_token) if self._verify_token else tuple(secrets)
@@ -159,7 +160,7 @@ class Receiver:
             self._check_time(sent_at, now)
         if sender.handshake and (answer := sender.handshake(data, key)):
             return [], answer
-        reply = sender.reply if isinstance(sender.reply, Reply) else sender.reply(data)
+        reply = sender.reply(data) if callable(sender.reply) else sender.reply
         if sender.answer:
             reply = sender.answer.to(request)
 
@@ -256,12 +257,12 @@ class Receiver:
         identity: Parts | None = None,
     ) -> Delivery:
         """`identity` is bytes that no other event has, whose hash can stand in for an ID."""
-        id = self.sender.id.find(headers, data, body)
-        type = self.sender.type.find(headers, data, body)
+        sender = self.sender
+        id, type = sender.id.find(headers, data, body), sender.type.find(headers, data, body)
         readable = id is not None and type is not None and isinstance(data, self._readable)
         type = storable(type) if type else "unknown"
         any_type = self._any_type
-        if not self._id_is_unsigned and body[:1] != b"{" and not (id and self.sender.id.paths):
+        if not self._id_is_unsigned and not (id and sender.id.paths) and body[:1] != b"{":
             any_type = True  # a form's type depends on the unsigned content type; this ID does not
         tenant = tenant_name(self._tenant.find(headers, data, body) or "") if self._tenant else ""
         if id or identity:

@@ -126,19 +126,19 @@ class Signature(Scheme):
     timestamp_format: TimeFormat = field(default="seconds", kw_only=True)
 
     def claim(self, request: Request, url: str) -> Claim:
-        value = request.headers.get(self._lower_header)
+        value = request.headers.get(self.header.lower())
         if value is None:
             raise Refused("missing_header", f"missing {self.header} header")
-        items = (
-            [item.strip() for item in value.split(self.separator)] if self.separator else [value]
-        )
+        items = list(map(str.strip, value.split(self.separator))) if self.separator else [value]
         signatures = self._decoded(items, self.header)
         if not self.timestamp:
             return signatures, self.parts(request, "", url), None
         if self.timestamp.endswith("="):
-            place = self.header
-            stamps = [item for item in items if item.startswith(self.timestamp)]
-            stamp = stamps[0][len(self.timestamp) :] if stamps else ""
+            place, stamp = self.header, ""
+            for item in items:
+                if item.startswith(self.timestamp):
+                    stamp = item[len(self.timestamp) :]
+                    break
         else:
             place, stamp = self.timestamp, required_header(request, self.timestamp)
         signed_at = parse_time(stamp, self.timestamp_format)
@@ -189,10 +189,6 @@ class Signature(Scheme):
 
     def _encoded(self, signature: bytes) -> str:
         return self.prefix + _CODECS[self.encoding][1](signature)
-
-    @cached_property
-    def _lower_header(self) -> str:
-        return self.header.lower()
 
     @cached_property
     def _pieces(self) -> list[str]:

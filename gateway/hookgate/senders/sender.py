@@ -23,6 +23,7 @@ MIB = 2**20
 HOUR = 3600
 DAY = 24 * HOUR
 SHORTEST_MEMORY = 7 * DAY
+USUAL_WAIT = 10  # seconds, assumed of a sender that gives no figure
 PROBES = ("HEAD", "GET")
 
 
@@ -37,7 +38,7 @@ def as_form(data: Any) -> bytes:
     return urlencode(data, doseq=True).encode() if isinstance(data, dict) else as_json(data)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sender:
     name: str
     scheme: Scheme
@@ -50,7 +51,7 @@ class Sender:
     batch: Batch | None = None
 
     max_body: int = 5 * MIB
-    time_limit: float = 10
+    time_limit: float = USUAL_WAIT
     """Seconds that it waits for a reply."""
     remember: float = SHORTEST_MEMORY
     """Seconds for which IDs are remembered."""
