@@ -73,7 +73,7 @@ def test_many_workers_send_each_alert_once_and_then_keep_quiet(project, inbox, w
     assert len(check_all()) == 2
 
 
-def test_a_failed_post_is_sent_later_even_by_another_worker(project, inbox, watcher, later, capfd):
+def test_a_failed_post_is_sent_later_even_by_another_worker(project, inbox, watcher, later, caplog):
     make(project, "dead", 1)
     inbox.status = 500
     watcher().check()
@@ -82,7 +82,7 @@ def test_a_failed_post_is_sent_later_even_by_another_worker(project, inbox, watc
     later(60)
     watcher().check()
     assert ["1 new dead letter" in text for text in inbox.texts()] == [True]
-    logged = capfd.readouterr().out
+    logged = "".join(record.message for record in caplog.records if record.name == "hookgate")
     assert "the reply was 500" in logged
     assert "secret-path" not in logged
 

@@ -18,6 +18,8 @@ from hookgate.senders.options import Seconds, SenderOptions
 APP = "app"  # the built-in source of published events
 DAY = 86_400
 ENCRYPTION_KEY = "HOOKGATE_ENCRYPTION_KEY"
+LOCAL_FORWARDS = "HOOKGATE_LOCAL_FORWARDS"  # set by `hookgate dev --from` for its worker
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 Durability = Literal["auto", "disk", "replica", "memory"]
 Count = Annotated[int, msgspec.Meta(ge=1)]

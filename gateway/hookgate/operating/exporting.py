@@ -73,6 +73,10 @@ class Line(_Part, kw_only=True):
     body_base64: str | None = None
     """In place of `body`, where that is not UTF-8."""
 
+    @property
+    def content(self) -> bytes:
+        return (self.body or "").encode() or base64.b64decode(self.body_base64 or "", validate=True)
+
 
 def export(store: Store, query: Query) -> Iterator[list[bytes]]:
     """Batches of lines, oldest first. Events that arrive meanwhile are left out."""

@@ -1,6 +1,5 @@
 """Reading an export back in. The whole file is checked before anything is stored."""
 
-import base64
 import codecs
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -41,7 +40,7 @@ def read_events(lines: Iterable[bytes]) -> Iterator[WholeEvent]:
             raise HookgateError("the file is UTF-16; save it as UTF-8")
         if text := text.removeprefix(codecs.BOM_UTF8).strip():
             try:
-                yield _event_of(_read_line(text))
+                yield whole_event_of(_read_line(text))
             except (ValueError, RecursionError) as error:
                 raise HookgateError(f"line {number:,} is not an exported event: {error}") from None
 
@@ -92,14 +91,14 @@ def _name_twins(store: Store, events: list[WholeEvent]) -> None:
             whole.details = {event.name + j.removeprefix(name): d for j, d in whole.details.items()}
 
 
-def _event_of(line: Line) -> WholeEvent:
+def whole_event_of(line: Line) -> WholeEvent:
     if (line.body is None) == (line.body_base64 is None):
         raise ValueError("it must have either `body` or `body_base64`")
     if len({handler.number for handler in line.handlers}) < len(line.handlers):
         raise ValueError("two of its handlers have the same `number`")
     if line.status != min((handler.status for handler in line.handlers), key=_WORST_FIRST.index):
         raise ValueError("its `status` is not that of its handlers")
-    body = (line.body or "").encode() or base64.b64decode(line.body_base64 or "", validate=True)
+    body = line.content
     has_ended = line.status in FINAL
     event = StoredEvent(
         name="",

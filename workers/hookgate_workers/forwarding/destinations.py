@@ -1,11 +1,13 @@
 """Destinations: handlers that post the event onward, signed afresh for each attempt."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
+from urllib.parse import urlsplit
 
 import aiohttp
 
-from hookgate.config.schema import Config, Destination
+from hookgate.config.schema import LOCAL_FORWARDS, LOOPBACK, Config, Destination
 from hookgate.config.secrets import read_secrets
 from hookgate.config.sources import naming
 from hookgate.errors import ConfigError
@@ -21,6 +23,8 @@ from hookgate_workers.forwarding.posting import new_session, post, signed_header
 
 def forwarders(config: Config) -> Iterator[Handler]:
     for name, destination in config.destinations.items():
+        if os.environ.get(LOCAL_FORWARDS) and urlsplit(destination.url).hostname not in LOOPBACK:
+            continue
         forwarder = _Forwarder(config, name, destination)
         for source, patterns in destination.events.items():
             yield Handler(

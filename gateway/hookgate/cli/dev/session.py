@@ -5,6 +5,8 @@ import os
 import secrets
 import signal
 import subprocess
+import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -12,22 +14,31 @@ import click
 import watchfiles
 
 from hookgate.cli.dev.children import free_port, start, stop, wait_until_listening
+from hookgate.cli.dev.following import Follower
 from hookgate.cli.dev.private_redis import private_redis
 from hookgate.cli.send import post
 from hookgate.cli.serve import default_port
 from hookgate.config.loading import config_path, env_files, load_config
-from hookgate.config.schema import Config
+from hookgate.config.schema import LOCAL_FORWARDS, Config
 from hookgate.errors import HookgateError
 from hookgate.process.startup import python_module, require_free
+from hookgate.store.store import Store
 
 _PASSWORD = "HOOKGATE_CONSOLE_PASSWORD"
 
 
-def develop(port: int | None, redis_url: str | None, sample: tuple[str, str] | None) -> None:
+def develop(
+    port: int | None,
+    redis_url: str | None,
+    sample: tuple[str, str] | None,
+    make_follower: Callable[[Config], Follower] | None,
+) -> None:
     # Taken before .env is read, so that each restart reads it afresh.
     env = {"HOOKGATE_LOG_FORMAT": "text", **os.environ, "HOOKGATE_CONFIG": str(config_path())}
     config = load_config()
     port = port or default_port()
+    if follower := make_follower and make_follower(config):
+        env[LOCAL_FORWARDS] = "1"  # the deployed gateway forwards these events itself
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -57,7 +68,14 @@ def develop(port: int | None, redis_url: str | None, sample: tuple[str, str] | N
         click.echo(f"Console  http://127.0.0.1:{session.console_port}  admin / {password}")
         if sample:
             click.echo(f"Sent a sample. {post(config, *sample)}")
-        session.watch(config.directory, redis)
+        if follower:
+            os.environ.update(
+                REDIS_URL=redis_url, HOOKGATE_DURABILITY=env.get("HOOKGATE_DURABILITY", "")
+            )
+            follower.start(Store(config))
+        session.watch(config.directory, redis, follower.ended if follower else None)
+        if follower and follower.failure:
+            raise follower.failure
 
 
 class _Session:
@@ -83,12 +101,15 @@ class _Session:
         except KeyboardInterrupt:  # a second signal makes a worker hand its jobs back at once
             stop(*self.processes.values())
 
-    def watch(self, directory: Path, redis: subprocess.Popen[bytes] | None) -> None:
+    def watch(
+        self, directory: Path, redis: subprocess.Popen[bytes] | None, until: threading.Event | None
+    ) -> None:
         settings = {config_path().resolve(), *(path.resolve() for path in env_files(directory))}
         is_code = watchfiles.PythonFilter()
         for changes in watchfiles.watch(
             directory,
             watch_filter=lambda how, path: is_code(how, path) or Path(path).resolve() in settings,
+            stop_event=until,
             rust_timeout=500,
             yield_on_timeout=True,
             ignore_permission_denied=True,

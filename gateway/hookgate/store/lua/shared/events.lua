@@ -171,7 +171,7 @@ function events.save()
     tenant_counts[name] = nil
     local key = keys.TENANT_COUNTS .. name
     for tenant, amount in pairs(counts) do
-      if writes.call('ZINCRBY', key, amount, tenant) == '0' then writes.add('ZREM', key, tenant) end
+      if (tonumber(writes.call('ZINCRBY', key, amount, tenant)) or 0) <= 0 then writes.add('ZREM', key, tenant) end
     end
     writes.flush(key)
   end
