@@ -16,14 +16,22 @@ def put(
     api_token: str | None = None,
     verify_token: str | None = None,
     hook: str | None = None,
+    account: str | None = None,
 ) -> None:
     """Add a tenant, or change it. What is left out stays as it was, and "" removes a token.
 
     With a list of secrets each is accepted, for rotation. `api_token` is for `event.api`, `latest`
-    and catch-up, `verify_token` for Meta's handshake, and `hook` for catch-up.
+    and catch-up, `verify_token` for a handshake or URL, and `hook` for catch-up.
+    `account` is for senders that need one, such as PayPal; several have spaces between.
     """
     _registry().put(
-        source, tenant, secret, api_token=api_token, verify_token=verify_token, hook=hook
+        source,
+        tenant,
+        secret,
+        api_token=api_token,
+        verify_token=verify_token,
+        hook=hook,
+        account=account,
     )
 
 

@@ -23,6 +23,7 @@ from hookgate.handling.outcomes import Outcome, decide
 from hookgate.handling.routing import Router, Routes
 from hookgate.ingress import publishing
 from hookgate.senders import Delivery, Reply, Request
+from hookgate.senders.configure import example_of
 from hookgate.senders.payloads import to_body
 from hookgate.senders.samples import sample_for
 from hookgate.store.redis.keys import event_job
@@ -164,10 +165,17 @@ def sign(
     id: str | None = None,
     now: float | None = None,
     url: str | None = None,
+    verify_token: str = "",
+    **keys: Any,
 ) -> Request:
-    """A request's `body` and `headers` as this sender, such as "github", would make them."""
-    described = senders.sender_for(senders.SenderOptions(sender=sender))
-    return senders.sign(described, secret, type, data, id=id, now=now, url=url)
+    """A request's `body`, `headers` and `query` as this sender, such as "github", would make them.
+
+    `keys` are those of the source's table that shape it, such as `account=` or `mode=`.
+    """
+    described = senders.sender_for(example_of(sender, **keys))
+    return senders.sign(
+        described, secret, type, data, id=id, now=now, url=url, verify_token=verify_token
+    )
 
 
 class _Delivering(ExitStack):

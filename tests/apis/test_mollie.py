@@ -1,6 +1,7 @@
 import pytest
 
 from hookgate.errors import AttemptFailed, Reject, RetryLater
+from tests.harness import request
 from tests.mocks.fixtures import LATE, event_of
 from tests.mocks.mollie import ROUTES, error
 from tests.mocks.server import Reply
@@ -57,3 +58,16 @@ def test_an_unknown_id_is_a_dead_letter_and_never_a_deletion(connect, mollie):
         with pytest.raises(AttemptFailed):
             api.fetch(ping("tr_1", LATE))
     assert api.fetch(ping("tr_1")).current is None
+
+
+def test_each_classic_ping_runs_the_handler_with_the_payment(project, mollie):
+    api = f'api = {{ token_env = "MOLLIE_TOKEN", base_url = "{mollie.url}" }}'
+    project.configure(sources=f'[sources.mollie]\nsender = "mollie"\n{api}')
+    project.handlers('router.latest("mollie", name="note")(lambda e, current: ran(e, **current))')
+    project.run("check")
+    project.serve()
+    project.worker()
+    for status in ("open", "paid"):
+        mollie.put("tr_1", status)
+        assert request(project.port, "POST", "/hooks/mollie", b"id=tr_1", FORM).status == 200
+        project.wait_runs(1, status=status)

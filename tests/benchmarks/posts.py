@@ -5,12 +5,10 @@ import hashlib
 import itertools
 import json
 import random
-import time
 import uuid
 from functools import cache
 from typing import NamedTuple
 
-from hookgate.config.sources import receiver_of
 from hookgate.senders import SENDERS, sign
 from tests.harness import ROOT, SECRET
 
@@ -111,15 +109,3 @@ def _example_bodies():
 
 def mixed(count):
     return [github(*pick) for pick in random.Random(count).choices(_example_bodies(), k=count)]
-
-
-def from_sender(config, name, secret, count, data=None):
-    """For a source named after its sender. Many IDs are hashes, so our receiver works them out."""
-    receiver, url = receiver_of(config, name), config.source_url(name)
-    found = []
-    for _ in range(count):
-        id = str(10**9 + next(_serial))
-        request = sign(receiver.sender, secret, "message", data, id=id, url=url)
-        deliveries, _ = receiver.receive(request, time.time())
-        found.append(Post.of(name, [delivery.id for delivery in deliveries], request))
-    return found

@@ -8,7 +8,7 @@ import pytest
 
 from hookgate import HookgateError, tenants
 from hookgate.config.sources import receiver_of
-from hookgate.senders import SENDERS, sign
+from hookgate.senders import sign
 from hookgate.store.registry import keys
 from tests.harness import free_port, request, wait_for
 from tests.tenants.helpers import KEY, post, secret_of, status_of, with_tenants
@@ -220,8 +220,8 @@ def test_bad_input_names_its_cause(project, source, tenant, given, cause):
         tenants.put(source, tenant, **given)
 
 
-def test_every_sender_works_with_tenants_own_secrets_and_urls(project):
-    names = [name for name in SENDERS if name != "hmac"]
+def test_tenants_have_their_own_secrets_urls_and_verify_tokens(project):
+    names = ["discord", "meta", "square"]  # tests/senders has the whole catalogue
     tables = "".join(f'[sources.{n}]\nsender = "{n}"\ntenant = "url"\n' for n in names)
     with_tenants(project, sources=tables, top='public_url = "https://hooks.example.com"')
     project.serve()

@@ -24,6 +24,7 @@ COMMANDS = {
     "tokens": "hookgate.cli.tokens:tokens",
     "audit": "hookgate.cli.audit:audit",
     "send": "hookgate.cli.send:send",
+    "senders": "hookgate.cli.senders:senders",
     "secret": "hookgate.cli.init:secret",
     "copy-redis": "hookgate.cli.copy_redis:copy_redis",
 }

@@ -22,19 +22,26 @@ def tenants() -> None:
 @click.argument("source")
 @click.argument("tenant")
 @click.option("--api-token", is_flag=True, help="The input is its API token, not its secrets.")
-@click.option("--verify-token", is_flag=True, help="The first line is Meta's verify token.")
+@click.option("--verify-token", is_flag=True, help="The first line is its verify token.")
 @click.option("--hook", help="Its webhook, for catch-up from GitHub, GitLab or Paddle.")
+@click.option("--account", help="For a sender that needs one. Alone, it reads no input.")
 def put_tenant(
-    source: str, tenant: str, api_token: bool, verify_token: bool, hook: str | None
+    source: str,
+    tenant: str,
+    api_token: bool,
+    verify_token: bool,
+    hook: str | None,
+    account: str | None,
 ) -> None:
     """Add or change a tenant. Its secrets come on standard input, one a line."""
-    lines = _read_lines("API token" if api_token else "secret")
+    is_alone = account is not None and not (api_token or verify_token)
+    lines = [] if is_alone else _read_lines("API token" if api_token else "secret")
     verifying = lines.pop(0) if verify_token else None
     if api_token and len(lines) != 1:
         raise HookgateError("--api-token takes one line on standard input")
     secrets, token = (None, lines[0]) if api_token else (lines or None, None)
     _registrar().put_tenant(
-        source, tenant, secrets, api_token=token, verify_token=verifying, hook=hook
+        source, tenant, secrets, api_token=token, verify_token=verifying, hook=hook, account=account
     )
     say(f"Saved {tenant} of {source}.")
 

@@ -18,7 +18,14 @@ def parse_duration(text: str) -> float | None:
 
 def in_seconds(table: Any, shape: type) -> Any:
     """The table with its durations as numbers. Every float in the shape stands for seconds."""
-    return _converted(table, _type_of(shape))
+    # Describing a shape takes milliseconds of every start.
+    return _converted(table, _type_of(shape)) if _has_duration(table) else table
+
+
+def _has_duration(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_duration, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and parse_duration(value) is not None
 
 
 @cache

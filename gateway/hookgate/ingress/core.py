@@ -7,6 +7,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
+from functools import partial
 
 from starlette.types import Receive
 
@@ -100,7 +101,7 @@ class Ingress:
             request = Request(content, headers, method, query)
             if endpoint.has_tenant_urls and method in endpoint.sender.methods:
                 verified = await self._verify_tenants(name, tenant, request, began)
-            elif size <= SMALL:
+            elif size <= SMALL and not endpoint.fetches_keys:
                 verified = endpoint.verify(request, endpoint.receiver)
             else:
                 verified = await self._verify(endpoint, request, endpoint.receiver, "")
@@ -117,7 +118,8 @@ class Ingress:
             cause["url"] = safe(f"/hooks/{name}/{tenant}".removesuffix("/")[:MAX_LOGGED])
             if tenant and source:
                 cause["tenant"] = safe(tenant[:MAX_LOGGED])
-            return self.reporter.refused(source, refusal, request_id, cause)
+            reply = self.reporter.refused(source, refusal, request_id, cause)
+            return endpoint.refusal(reply) if source else reply
         finally:
             self._bodies.release(size)
         if is_awaited := results and results[0].endswith(AWAITED):
@@ -143,6 +145,12 @@ class Ingress:
         return True
 
     async def _verify(
+        self, endpoint: Endpoint, request: Request, receiver: Receiver, tenant: str
+    ) -> Verified:
+        verify = partial(self._verify_once, endpoint, request, receiver, tenant)
+        return await (endpoint.with_keys(verify) if endpoint.fetches_keys else verify())
+
+    async def _verify_once(
         self, endpoint: Endpoint, request: Request, receiver: Receiver, tenant: str
     ) -> Verified:
         size = len(request.body)

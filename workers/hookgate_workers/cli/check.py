@@ -59,7 +59,8 @@ class _Checks:
         self._served = self.config.source_names
 
     def source(self, name: str) -> str:
-        sender = receiver_of(self.config, name).sender
+        receiver = receiver_of(self.config, name)
+        sender, caveat = receiver.sender, receiver.caveat and f"; {receiver.caveat}"
         if self.config.source(name).api:
             SourceApi(self.config, name, self._store).client.close()
         catch_up.validate(self.config, name, self._store)
@@ -67,7 +68,7 @@ class _Checks:
         if self.config.source(name).has_tenant_urls:
             Tenants(self.config, self._store.redis).require_key()
             name += "/TENANT"
-        return f"POST /hooks/{name}, from {sender.name}"
+        return f"POST /hooks/{name}, from {sender.name}{caveat}"
 
     def handlers(self) -> str:
         project = Project(self.config, self._store)

@@ -26,7 +26,9 @@ class Project:
         self.config, self._store = config, store
         self._endpoints = _endpoints(config, store)
         self._for_endpoint = lru_cache(1024)(self._bind_endpoint)
-        self.routes = Routes(_load_router(config), (*_forwarders(config), *self._endpoints))
+        self.routes = Routes(
+            _load_router(config), (*_forwarders(config), *_confirmers(config), *self._endpoints)
+        )
         self.apis: dict[str, SourceApi] = {}
         """By source: those that `latest` needs, and those that handlers have used."""
         for handler in self.routes.handlers:
@@ -99,6 +101,14 @@ def _forwarders(config: Config) -> tuple[Handler, ...]:
     from hookgate_workers.forwarding.destinations import forwarders  # so is aiohttp
 
     return tuple(forwarders(config))
+
+
+def _confirmers(config: Config) -> tuple[Handler, ...]:
+    if not (names := [name for name, source in config.sources.items() if source.sender == "sns"]):
+        return ()
+    from hookgate_workers.subscriptions.sns import confirmer
+
+    return tuple(confirmer(config, name) for name in names)
 
 
 def _endpoints(config: Config, store: Store) -> tuple[Handler, ...]:

@@ -67,6 +67,7 @@ class TenantChange(Given, kw_only=True):
     api_token: str | None = None
     verify_token: str | None = None
     hook: str | None = None
+    account: str | None = None
 
 
 class EndpointChange(Given, kw_only=True):

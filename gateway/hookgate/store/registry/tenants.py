@@ -23,6 +23,7 @@ class Tenant(msgspec.Struct, frozen=True, omit_defaults=True):
     api_token: str = ""
     verify_token: str = ""
     hook: str = ""
+    account: str = ""
 
     def __post_init__(self) -> None:
         conceal_tenants(*self.secrets, self.api_token, self.verify_token)
@@ -63,7 +64,7 @@ class Tenants(Vault[Tenant]):
                 has_token = new.verify_token or settings.verify_token_env
                 if shared.sender.needs_verify_token and not has_token:
                     raise HookgateError(f"{settings.sender} needs the tenant's verify_token too")
-                shared.for_tenant(tenant, new.secrets, new.verify_token)
+                shared.for_tenant(tenant, new.secrets, new.verify_token, new.account.split())
             if not re.fullmatch(r"[!-~]*", new.api_token):
                 raise HookgateError("api_token has spaces or odd characters; copy it anew")
             form = HOOK_FORMS.get(settings.provider)
