@@ -206,7 +206,7 @@ def test_the_ingress_loads_no_sql_library(archived):
         import sys
         from hookgate.config.loading import load_config
         from hookgate.ingress import app
-        app.Store(load_config()).upkeep.tidy()
+        app.Endpoints(load_config()).store.upkeep.tidy()
         assert not {"sqlalchemy", "psycopg"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,10 +3,10 @@
 import os
 
 import pytest
+from redis.connection import Connection
 
 from hookgate.errors import StoreError
 from hookgate.store.packing import CHUNK
-from hookgate.store.queue import intake
 from hookgate.store.redis import keys
 from tests.harness import wait_for
 
@@ -70,19 +70,20 @@ def test_a_body_that_is_evicted_on_its_way_in_is_refused_whole(
     start_redis, open_project, monkeypatch, after
 ):
     server = start_redis("--maxmemory-policy", "volatile-lru")
-    body, real_ask, pieces = os.urandom(3 * CHUNK + 1000), intake.ask, []
+    body, real_read, pieces = os.urandom(3 * CHUNK + 1000), Connection.read_response, []
 
-    def ask(connection, *command):
-        reply = real_ask(connection, *command)
-        pieces.extend(command[:1] if command == ("EXEC",) else ())
-        if command == ("EXEC",) and len(pieces) == after:
-            server.client.config_set("maxmemory", 1)
-            wait_for(lambda: not expiring(server))
-            server.client.config_set("maxmemory", 0)
+    def read(connection, *arguments, **options):
+        reply = real_read(connection, *arguments, **options)
+        if reply == [len(pieces) + 1, 1]:  # to the transaction that adds a piece
+            pieces.append(reply)
+            if len(pieces) == after:
+                server.client.config_set("maxmemory", 1)
+                wait_for(lambda: not expiring(server))
+                server.client.config_set("maxmemory", 0)
         return reply
 
     with open_project(server.url) as project:
-        monkeypatch.setattr(intake, "ask", ask)
+        monkeypatch.setattr(Connection, "read_response", read)
         with pytest.raises(StoreError, match="staged body is gone"):
             project.put("shop", "order", "1", data=body)
         assert project.put("shop", "order", "1", data=body) == ["stored"]
