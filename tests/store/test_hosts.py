@@ -27,7 +27,13 @@ def start_host(start_redis):
         primary = start_redis(*NO_CONFIG, *without("CLIENT"), *usual, *settings, **options)
         address = ("--replicaof", "127.0.0.1", primary.port)
         primary.replicas = [start_redis(*address, **options) for _ in range(replicas)]
-        wait_for(lambda: str(primary.client.info("replication")).count("online") == replicas)
+
+        def caught_up():  # one is listed as online, at offset 0, while it still loads its copy
+            primary.client.set("x", 1, px=1)
+            info = primary.client.info("replication")
+            return all(info.get(f"slave{n}", {}).get("offset") for n in range(replicas))
+
+        wait_for(caught_up)
         return primary
 
     return start

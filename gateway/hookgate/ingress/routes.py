@@ -1,6 +1,6 @@
 """The ingress's URLs, as a Starlette application."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from starlette.requests import Request
@@ -89,9 +89,8 @@ class _Hook:
         await self._routes.deliver(source, tenant, scope, receive, send)
 
 
-def headers_of(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+def headers_of(raw: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
     """Repeats are joined as in RFC 9110; a mere copy is left out, so a signature stays readable."""
-    raw = list(raw)
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in raw}
     if len(headers) == len(raw):
         return headers

@@ -17,8 +17,8 @@ from hookgate_workers.execution.chains import Pace
 SLOW = 1.0  # seconds: other work must not wait longer than 2
 
 _QUICK = 0.002
-_MAX_AHEAD = 256
-_MAX_CLAIM = 128
+_MAX_CLAIM = 128  # keeps one call to a few milliseconds of Redis's time
+_FAR = 0.0015  # seconds for a write, past which claims are twice as large, to share that wait
 _MAX_AHEAD_BYTES = 16 * 2**20
 _MOST_IN_ALL, _MOST_OF_ONE_HANDLER = 4, 2  # runs at once, in multiples of the concurrency
 _SLOW_RUNS = 2  # a lane that has so many is lent nothing
@@ -33,6 +33,7 @@ class Capacity:
         """A process that is `alone` holds one job at a time, so that a crash can be blamed."""
         self.concurrency = concurrency
         self._alone = alone
+        self._max_claim = _MAX_CLAIM
         self._attempts: set[Attempt] = set()
         self._forwards = self._replies = self._followed = self._bytes = self._ahead = 0
         self._slow: set[Attempt] = set()
@@ -68,10 +69,13 @@ class Capacity:
         self._replies -= attempt.claim.job.awaited > 0
         self._bytes -= attempt.claim.event.size
 
+    def note_round_trip(self, seconds: float) -> None:
+        self._max_claim = _MAX_CLAIM * (2 if seconds > _FAR else 1)
+
     def note_pace(self, ended: int, seconds: float, has_backlog: bool) -> None:
         """`ended` attempts have just taken `seconds` between them."""
         quick = has_backlog and seconds < ended * _QUICK and not (self._alone or self._spare())
-        self._ahead = min(self._ahead + 2 * ended, _MAX_AHEAD) if quick else 0
+        self._ahead = min(self._ahead + 2 * ended, 2 * self._max_claim) if quick else 0
 
     def stop_claiming_ahead(self) -> None:
         self._ahead = 0
@@ -127,7 +131,7 @@ class Capacity:
 
     def _room(self, pending: int) -> int:
         ahead = self._ahead if self._bytes < _MAX_AHEAD_BYTES else 0
-        return max(min(self.concurrency + ahead - self._taken(pending), _MAX_CLAIM), 0)
+        return max(min(self.concurrency + ahead - self._taken(pending), self._max_claim), 0)
 
     def _spare(self, pending: int = 0) -> int:
         slots, slow = self.concurrency, len(self._slow)

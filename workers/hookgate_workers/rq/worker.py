@@ -107,6 +107,7 @@ class HookgateWorker(LoopLessWorker):
         while self.seconds_since_stop is None:
             try:
                 self._store.check()
+                self._capacity.note_round_trip(self._claims.round_trip())
                 return self._claims.publish()
             except StoreError as error:
                 if self._assignment.burst:

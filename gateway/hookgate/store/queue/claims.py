@@ -1,5 +1,6 @@
 """A worker's side of the store: claiming jobs and reporting on them."""
 
+import timeit
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
@@ -11,13 +12,13 @@ from redis import Redis
 
 from hookgate.errors import HookgateError
 from hookgate.event import Event, Headers
-from hookgate.store.messages import Defer, Exchange, Exchanged, Load, Operation, Settle
+from hookgate.store.messages import Defer, Exchange, Exchanged, Load, Note, Operation, Settle
 from hookgate.store.packing import Payload, read_packed, unpack
 from hookgate.store.queue.releases import Release
 from hookgate.store.records import StoredEvent, StoredJob
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask, one_connection, redis_errors
-from hookgate.store.redis.scripts import start_script
+from hookgate.store.redis.scripts import run_script, start_script
 
 _read_reply = msgspec.msgpack.Decoder(Exchanged).decode
 _read_events = msgspec.msgpack.Decoder(list[StoredEvent]).decode
@@ -156,6 +157,13 @@ class Claims:
                 if found := ask(connection, "XREAD", "BLOCK", 2000, "STREAMS", keys.WAKE, last):
                     last = found[0][1][-1][0]
                     yield
+
+    def round_trip(self) -> float:
+        """The seconds that the smallest write takes."""
+        write = partial(
+            run_script, self._redis, Note([keys.NOTE + "round-trip", "1", "PX", "1000"])
+        )
+        return min(timeit.repeat(write, number=1, repeat=3))
 
     def wake_all(self) -> None:
         with redis_errors(self._redis):
