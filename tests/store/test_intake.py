@@ -13,7 +13,11 @@ from hookgate.senders import Delivery
 from hookgate.senders.names import storable
 from hookgate.store.messages import Request
 from hookgate.store.queue.claims import Demand
+from hookgate.store.queue.writing import BATCH_ITEMS, writing
 from hookgate.store.redis import keys
+from hookgate.store.redis.connection import one_connection
+from hookgate.store.redis.dialogue import converse
+from hookgate.store.redis.durability import Proofs
 from hookgate.store.redis.linking import link
 from tests.console.scenes import claims_of
 
@@ -84,3 +88,14 @@ def test_the_scripts_write_times_as_rq_does(redis_server):
     for seconds in times + [rng.randrange(2**32) for _ in range(500)]:
         moment = datetime.fromtimestamp(seconds, UTC).replace(microsecond=seconds % 999_983)
         assert check(args=[b"\x90", seconds, moment.microsecond]) == utcformat(moment)
+
+
+def test_an_error_in_the_last_batch_leaves_none_before_it_unconfirmed(project):
+    deliveries = (Delivery(str(n), "push", b"{}") for n in range(BATCH_ITEMS + 1))
+    entries = [project.store.intake.entry("github", one, {}, 60) for one in deliveries]
+    entries[-1].arrival.chunks, entries[-1].payload = 2, b"only one piece"
+    with (
+        one_connection(project.store.redis) as connection,
+        pytest.raises(StoreError, match="0 of 1"),
+    ):
+        converse(connection, writing(entries, Proofs(replicas=1)))

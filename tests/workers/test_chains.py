@@ -110,3 +110,28 @@ def test_a_chain_that_loses_its_worker_goes_on_elsewhere_in_order(project, how):
     theirs = [int(run["id"]) for run in project.runs() if run["pid"] != pid]
     assert theirs == list(range(theirs[0], 600)) and theirs[0] <= 400
     assert len(project.runs(pid=pid)) == 401
+
+
+def test_they_are_handed_back_beside_another_handlers_backlog_too(project):
+    queue(project, KEY, 300, {200: {"pause": 1.1}})
+    with (project.directory / "handlers.py").open("a") as code:
+        code.write("router.on('shop')(lambda event: time.sleep(0.001))")
+    project.put("shop", "order", *range(20_000))
+    project.worker("--concurrency", 2)
+    project.wait_runs(300)
+    assert project.counts("shop")["queued"] > 1000
+
+
+def test_an_event_that_kills_its_process_twice_leaves_the_others_in_order(project):
+    queue(project, KEY, 300)
+    project.handlers(f"""
+        @router.on("github", {KEY})
+        def work(event):
+            if event.id == "150" and len(list(HERE.glob("crash-*"))) < 2:
+                (HERE / f"crash-{{os.getpid()}}").touch()
+                os._exit(1)
+            ran(event)
+    """)
+    project.worker()
+    wait_for(lambda: project.counts("github") == {"done": 300})
+    assert list(dict.fromkeys(order(project))) == list(range(300))

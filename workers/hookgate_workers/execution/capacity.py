@@ -78,8 +78,11 @@ class Capacity:
         self._ahead = min(self._ahead + 2 * ended, 2 * self._max_claim) if quick else 0
 
     def stop_claiming_ahead(self) -> None:
-        self._ahead = 0
+        """Once all that waited, for a slot or in a chain, has been removed."""
+        self._ahead = self._followed = 0
         self._pace.reset()
+        for attempt in self._attempts:
+            attempt.is_followed = False
 
     def find_slow(self, now: float) -> bool:
         """Whether there may be new spare slots to fill."""

@@ -60,7 +60,7 @@ class Dispatcher:
         self._slots = Slots(capacity.concurrency, self._inbox.put)
         self._slots.start_up(project.routes.startups)
         self._planner = Planner(project, claims, self._outbox)  # a hook may have set tracing up
-        self._waited_longest: Attempt | None = None
+        self._waited_longest: set[Attempt] = set()
         self._mode: Literal["claiming", "finishing", "stopping"] = "claiming"
         self._popped: str | None = None
         # What the last reply, and any wake-up since, say of the work that waits in Redis.
@@ -198,11 +198,11 @@ class Dispatcher:
             self._next_seal = now + 1
             self._tally.seal()
         waiting = self._slots.longest_waiting
-        if waiting and (waiting is self._waited_longest or self._mode == "stopping"):
-            self._capacity.stop_claiming_ahead()  # handlers have turned slow; others may be free
-            for attempt in self._slots.withdraw():
+        if waiting and (waiting & self._waited_longest or self._mode == "stopping"):
+            for attempt in self._slots.withdraw():  # handlers have turned slow; others may be free
                 self._capacity.remove(attempt)
                 self._outbox.add(hand_back(attempt.claim))
+            self._capacity.stop_claiming_ahead()
         self._waited_longest = waiting
         return self._has_only_stuck_runs(now) or now >= self._stop_at
 

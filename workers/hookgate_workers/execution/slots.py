@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cached_property
+from itertools import islice
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
@@ -66,9 +67,10 @@ class Slots:
                     self._waiting.append(attempt)
 
     @property
-    def longest_waiting(self) -> Attempt | None:
+    def longest_waiting(self) -> set[Attempt]:
+        """Of those that wait for a slot, and of those that wait in a chain."""
         with self._lock:
-            return self._waiting[0] if self._waiting else next(iter(self._next.values()), None)
+            return {*islice(self._waiting, 1), *islice(self._next.values(), 1)}
 
     def withdraw(self) -> list[Attempt]:
         """Those still without a slot or behind another, which will now never start."""

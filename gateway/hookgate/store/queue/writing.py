@@ -62,15 +62,16 @@ def _accept(entries: Sequence[Entry], proofs: Proofs) -> Dialogue[list[str]]:
     reply, *confirmed = yield [command, *waits]
     if isinstance(reply, NoScriptError):
         reply, *confirmed = yield [("EVAL", script_for(Accept).text, *command[2:]), *waits]
-    if type(reply) is ResponseError and entries:
+    has_failed = type(reply) is ResponseError and bool(entries)
+    require_success(confirmed if has_failed else [reply, *confirmed])
+    require_confirmed(proofs, confirmed)  # even so, as it stands for earlier batches too
+    if has_failed:
         if len(entries) == 1:
             return [f"error {script_for(Accept).locate(str(reply))}"]
         results = []  # a batch that fails in Lua stores nothing, so each is tried alone
         for entry in entries:
             results += yield from _accept([entry], proofs)
         return results
-    require_success([reply, *confirmed])
-    require_confirmed(proofs, confirmed)
     return [_FULL if result == b"full" else result.decode() for result in reply]
 
 

@@ -148,7 +148,7 @@ local function claim(event, job, lane_limits, is_spare)
 end
 
 -- Calls `take(event, job)` for up to `count` of the lane's jobs. Returns how many.
-local function take_from(lane, count, take)
+local function take_from(lane, count, take, is_for_chain)
   local flow, taken = lane.flow, 0
   while taken < count do
     local asked = count - taken
@@ -161,6 +161,10 @@ local function take_from(lane, count, take)
         return taken
       end
       local job, event = jobs.get(ids[n])
+      if is_for_chain and job and job.crashes then
+        lanes.put_back(lane, ids, n)
+        return taken
+      end
       if job and job.state == 'queued' and (lanes.place_of(event, job)) == flow.handler
         and lanes.class_of(job) == flow.class and is_runnable(event, job) then
         take(event, job)
@@ -172,6 +176,7 @@ local function take_from(lane, count, take)
   return taken
 end
 
+-- A job that was in a crash joins no chain, or a second crash would make suspects of them all.
 local function chain_for_key(event, job, length)
   if followers_left <= 0 then return end
   local ids = require('gates').waiters_behind(event, job, math.min(length, followers_left))
@@ -179,8 +184,8 @@ local function chain_for_key(event, job, length)
   jobs.fetch(ids)
   for _, id in ipairs(ids) do
     local next_job, next_event = jobs.get(id)
-    if not (next_job and next_job.waiters) or next_job.version or next_event.release ~= own.rank
-      or claimed_bytes > MAX_CLAIMED_BYTES then
+    if not (next_job and next_job.waiters) or next_job.version or next_job.crashes
+      or next_event.release ~= own.rank or claimed_bytes > MAX_CLAIMED_BYTES then
       return
     end
     require('chains').add(job, next_job, claim(next_event, next_job, {}), 'key')
@@ -193,7 +198,7 @@ local function chain_for_places(lane, first_jobs, length)
   followers_left = followers_left - take_from(lane, math.min(#first_jobs * length, followers_left), function(event, job)
     require('chains').add(first_jobs[dealt % #first_jobs + 1], job, claim(event, job, {}), 'place')
     dealt = dealt + 1
-  end)
+  end, true)
 end
 
 local function claim_lane(lane, most, is_spare)
@@ -203,7 +208,7 @@ local function claim_lane(lane, most, is_spare)
   local first_jobs = {}
   local taken = take_from(lane, count, function(event, job)
     claim(event, job, lane_limits, is_spare)
-    if length == 0 then return end
+    if length == 0 or job.crashes then return end
     if job.holds and not (lane_limits[1] or job.version) then chain_for_key(event, job, length) end
     if job.counted and not (job.rated or job.gate) then first_jobs[#first_jobs + 1] = job end
   end)
