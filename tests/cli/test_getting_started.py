@@ -7,11 +7,13 @@ import signal
 import site
 import subprocess
 import sys
+import tomllib
 
 import psutil
 import pytest
 from dotenv import dotenv_values
 
+from hookgate.cli.scaffolds import handler_for, table_for
 from hookgate.senders import SENDERS
 from tests.harness import BIN, ROOT, free_port, is_listening, request, wait_for
 
@@ -73,10 +75,22 @@ def test_dev_with_no_redis_server_prints_the_command_that_installs_one(empty):
     assert "Install it: conda install -c conda-forge redis-server" in failed.stderr
 
 
+def one_sender_of_each_shape():
+    """Senders whose tables have the same keys, and whose secrets are made alike, start alike."""
+    shapes = {}
+    for name, sender in SENDERS.items():
+        table = tomllib.loads(table_for(name, has_public_url=False))["sources"][name]
+        compile(handler_for(name), name, "exec")
+        is_fetched = bool(sender.scheme.key_source)
+        shapes[*table, is_fetched, sender.scheme.algorithm.expects, sender.methods[0]] = name
+    return sorted({"paypal", *shapes.values()})
+
+
 def test_init_starts_from_any_sender_and_each_can_be_tried(empty):
+    names = one_sender_of_each_shape()
     empty.run("init", "paypal")
     assert "github" not in (empty.directory / "hookgate.toml").read_text()
-    assert "Added to hookgate.toml: sources.accessowl" in empty.run("init", *SENDERS).stdout
+    assert "Added to hookgate.toml: sources." in empty.run("init", *names).stdout
     checked = empty.run("check").stdout
     assert "handlers.on_paypal" in checked and "paypal; this source's secret is a key" in checked
     empty.serve()
@@ -86,7 +100,7 @@ def test_init_starts_from_any_sender_and_each_can_be_tried(empty):
         "config = load_config()\n"
         f"for name in config.sources: print(post(config, name, 'a', url='http://127.0.0.1:{empty.port}'))"
     )
-    assert len(empty.run("all.py", program="python").stdout.splitlines()) == len(SENDERS)
+    assert len(empty.run("all.py", program="python").stdout.splitlines()) == len(names)
     assert empty.run("send", "paypal", "a", env={"PORT": str(empty.port)}).stdout.startswith("200")
     path = empty.directory / "hookgate.toml"
     path.write_text(path.read_text().replace('secret_env = "PAYPAL_TEST_KEY"', ""))

@@ -7,24 +7,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
 
-import discord_interactions
 import pytest
-import sendgrid
 import standardwebhooks.webhooks as standard
-import stripe
-import svix.webhooks
-from hubspot.utils.signature import Signature as HubSpotSignature
-from linebot.v3.webhook import SignatureValidator
-from mailgun.security import SecurityGuard
-from paddle_billing.Notifications import Secret
-from paddle_billing.Notifications.PaddleSignature import PaddleSignature
-from shopify_app import ShopifyApp
-from slack_sdk.signature import SignatureVerifier
-from square.utils.webhooks_helper import verify_signature as square_verifies
-from twilio.request_validator import RequestValidator
-from werkzeug.datastructures import MultiDict
 
 from hookgate.senders import SENDERS, Request, sign, signature_headers
+from tests.senders.packages import alone, of
 from tests.senders.wire import FORM, NOW, SECRET, URL, b64, only, receiver, refusal
 
 TEXT = '{"id": "evt_1", "type": "order.paid", "note": "caf\u00e9 \U0001f600"}\n'
@@ -35,14 +22,22 @@ WHSK = "whsk_" + b64(bytes(range(32)))
 
 
 def mailgun_verifies(secret, body, headers):
-    return SecurityGuard.verify_webhook(secret, **json.loads(body)["signature"])
+    return of("mailgun.security:SecurityGuard").verify_webhook(
+        secret, **json.loads(body)["signature"]
+    )
+
+
+def paddle_verifies(secret, body, headers):
+    signature = of("paddle_billing.Notifications.PaddleSignature:PaddleSignature")()
+    key = of("paddle_billing.Notifications.Secret:Secret")(secret)
+    return signature.verify(headers["paddle-signature"], body, key)
 
 
 def raises_not(check):
     def verifies(*arguments):
         try:
             check(*arguments)
-        except (stripe.SignatureVerificationError, standard.WebhookVerificationError):
+        except Exception:  # each has its own
             return False
         return True
 
@@ -51,34 +46,38 @@ def raises_not(check):
 
 VERIFIERS = {
     "stripe": raises_not(
-        lambda s, b, h: stripe.WebhookSignature.verify_header(b, h["stripe-signature"], s, 300)
+        lambda s, b, h: of("stripe:WebhookSignature").verify_header(
+            b, h["stripe-signature"], s, 300
+        )
     ),
     "standard": raises_not(lambda s, b, h: standard.Webhook(s).verify(b, h)),
-    "slack": lambda s, b, h: SignatureVerifier(s).is_valid_request(b, h),
+    "slack": lambda s, b, h: of("slack_sdk.signature:SignatureVerifier")(s).is_valid_request(b, h),
     "shopify": lambda s, b, h: (
-        ShopifyApp("id", s)
+        of("shopify_app:ShopifyApp")("id", s)
         .verify_webhook_req({"method": "POST", "url": URL, "headers": h, "body": b})
         .ok
     ),
-    "twilio": lambda s, b, h: RequestValidator(s).validate(
+    "twilio": lambda s, b, h: of("twilio.request_validator:RequestValidator")(s).validate(
         URL, dict(parse_qsl(b)), h["x-twilio-signature"]
     ),
-    "sendgrid": lambda s, b, h: sendgrid.EventWebhook(s).verify_signature(
+    "sendgrid": lambda s, b, h: of("sendgrid:EventWebhook")(s).verify_signature(
         b, h["x-twilio-email-event-webhook-signature"], h["x-twilio-email-event-webhook-timestamp"]
     ),
     "mailgun": mailgun_verifies,
-    "discord": lambda s, b, h: discord_interactions.verify_key(
+    "discord": lambda s, b, h: of("discord_interactions:verify_key")(
         b.encode(), h["x-signature-ed25519"], h["x-signature-timestamp"], s
     ),
-    "line": lambda s, b, h: SignatureValidator(s).validate(b, h["x-line-signature"]),
-    "paddle": lambda s, b, h: PaddleSignature().verify(h["paddle-signature"], b, Secret(s)),
-    "square": lambda s, b, h: square_verifies(
+    "line": lambda s, b, h: of("linebot.v3.webhook:SignatureValidator")(s).validate(
+        b, h["x-line-signature"]
+    ),
+    "paddle": paddle_verifies,
+    "square": lambda s, b, h: alone("square.utils.webhooks_helper:verify_signature")(
         request_body=b,
         signature_header=h["x-square-hmacsha256-signature"],
         signature_key=s,
         notification_url=URL,
     ),
-    "hubspot": lambda s, b, h: HubSpotSignature.is_valid(
+    "hubspot": lambda s, b, h: alone("hubspot.utils.signature:Signature").is_valid(
         h["x-hubspot-signature-v3"], s, b, URL, "POST", "v3", h["x-hubspot-request-timestamp"]
     ),
 }
@@ -95,7 +94,7 @@ def test_the_sdk_verifies_what_we_sign_and_accept(name):
 
 
 def test_stripe_signs():
-    header = stripe.WebhookSignature.generate_signature_header(TEXT, WHSEC, NOW)
+    header = of("stripe:WebhookSignature").generate_signature_header(TEXT, WHSEC, NOW)
     assert (
         only(receiver("stripe", WHSEC), Request(BODY, {"stripe-signature": header})).id == "evt_1"
     )
@@ -109,7 +108,9 @@ def test_stripe_signs():
     ],
 )
 def test_slack_signs(name, header, timestamp):
-    signature = SignatureVerifier(SECRET).generate_signature(timestamp=str(NOW), body=BODY)
+    signature = of("slack_sdk.signature:SignatureVerifier")(SECRET).generate_signature(
+        timestamp=str(NOW), body=BODY
+    )
     assert (
         only(receiver(name), Request(BODY, {header: signature, timestamp: str(NOW)})).body == BODY
     )
@@ -121,13 +122,11 @@ def standard_request(signature, family="webhook"):
 
 
 @pytest.mark.parametrize("secret", [WHSEC, WHSEC.rstrip("="), WHSEC.removeprefix("whsec_")])
-@pytest.mark.parametrize(
-    ("name", "signer", "family"),
-    [("standard", standard.Webhook, "webhook"), ("standard", svix.webhooks.Webhook, "svix")],
-)
-def test_standard_webhooks_and_svix_sign(name, signer, family, secret):
+@pytest.mark.parametrize(("package", "family"), [("standardwebhooks", "webhook"), ("svix", "svix")])
+def test_standard_webhooks_and_svix_sign(package, family, secret):
+    signer = of(f"{package}.webhooks:Webhook")
     request = standard_request(signer(secret).sign("msg_1", MOMENT, TEXT), family)
-    assert only(receiver(name, secret), request).id == "msg_1"
+    assert only(receiver("standard", secret), request).id == "msg_1"
 
 
 def test_a_gitlab_signing_token_is_standard_webhooks():
@@ -176,8 +175,8 @@ def test_twilio_signs_a_form(url, algorithm):
         ("To", "+0"),
         ("T", "z"),
     ]
-    signature = RequestValidator(SECRET).compute_signature(
-        f"{url}?x=a%20b", MultiDict(fields), algorithm=algorithm
+    signature = of("twilio.request_validator:RequestValidator")(SECRET).compute_signature(
+        f"{url}?x=a%20b", of("werkzeug.datastructures:MultiDict")(fields), algorithm=algorithm
     )
     request = Request(
         urlencode(fields).encode(), FORM | {"x-twilio-signature": signature}, query="x=a%20b"
@@ -188,12 +187,14 @@ def test_twilio_signs_a_form(url, algorithm):
 def test_twilio_verifies_our_json():
     request = sign(SENDERS["twilio"], SECRET, "any", BODY, url=URL + "?x=1")
     signature = request.headers["x-twilio-signature"]
-    assert RequestValidator(SECRET).validate(f"{URL}?{request.query}", TEXT, signature)
+    assert of("twilio.request_validator:RequestValidator")(SECRET).validate(
+        f"{URL}?{request.query}", TEXT, signature
+    )
 
 
 def test_hubspot_signs_its_url_partly_decoded():
     stamp = str(NOW * 1000)
-    signature = HubSpotSignature.get_signature(
+    signature = alone("hubspot.utils.signature:Signature").get_signature(
         SECRET, TEXT, "v3", URL + "?to=a@b:c%20d", "POST", stamp
     )
     headers = {"x-hubspot-signature-v3": signature, "x-hubspot-request-timestamp": stamp}

@@ -6,15 +6,13 @@ A package is imported only by its own test, since some take seconds.
 import asyncio
 import base64
 import json
-import runpy
 import socket
 import subprocess
 import time
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
@@ -29,6 +27,7 @@ from hookgate.senders.configure import example_of
 from hookgate.senders.describing import about
 from tests.harness import program
 from tests.senders import certificates as pki
+from tests.senders.packages import alone, of
 from tests.senders.sources import TOKEN, Source, changed
 from tests.senders.test_oracles import VERIFIERS as FIRST
 from tests.senders.wire import FORM, URL, b64
@@ -46,26 +45,14 @@ def no_calls(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", refuse)
 
 
-def of(path):
-    module, _, name = path.partition(":")
-    return getattr(import_module(module), name)
-
-
-def alone(path):
-    """From one file of a package whose whole import takes many seconds."""
-    module, _, name = path.partition(":")
-    package, *rest = module.split(".")
-    file = Path(find_spec(package).origin).parent.joinpath(*rest).with_suffix(".py")
-    return runpy.run_path(str(file))[name]
-
-
 def silent(check):
     """For one that says yes by not raising."""
     return lambda *given: check(*given) or True
 
 
-def client(path, **keys):
-    return of(path)(**keys or {"api_key": "key"})
+def resource(path, **settings):
+    """One part of a generated client, with a stand-in for the rest, which verifying never uses."""
+    return alone(path)(Mock(**settings))
 
 
 def cloudinary(secret, body, h):
@@ -75,10 +62,12 @@ def cloudinary(secret, body, h):
 
 
 def dropbox_sign(secret, body, h):
-    callback = of("dropbox_sign:EventCallbackRequest").init(
+    callback = alone("dropbox_sign.models:EventCallbackRequest").init(
         json.loads(dict(parse_qsl(body))["json"])
     )
-    return of("dropbox_sign:EventCallbackHelper").is_valid(secret, callback)
+    return alone("dropbox_sign.event_callback_helper:EventCallbackHelper").is_valid(
+        secret, callback
+    )
 
 
 def paypal(secret, body, h):
@@ -151,8 +140,8 @@ def viber(secret, body, h):
 
 
 def onfido(secret, body, h):
-    module = import_module("onfido.webhook_event_verifier")
-    event = module.WebhookEventVerifier(secret).read_payload(body, h["x-sha2-signature"])
+    verifier = alone("onfido.webhook_event_verifier:WebhookEventVerifier")
+    event = verifier(secret).read_payload(body, h["x-sha2-signature"])
     return event.payload.action == "check.completed"
 
 
@@ -163,11 +152,11 @@ PYTHON = {
     "adyen_platforms": lambda s, b, h: of("Adyen.util:is_valid_hmac_payload")(
         h["hmacsignature"], s, b.encode()
     ),
-    "anthropic": lambda s, b, h: client("anthropic:Anthropic").beta.webhooks.unwrap(
+    "anthropic": lambda s, b, h: resource("anthropic.resources.beta.webhooks:Webhooks").unwrap(
         b, headers=h, key=s
     ),
     "bot_framework": bot_framework,
-    "box": lambda s, b, h: of("box_sdk_gen:WebhooksManager").validate_message(
+    "box": lambda s, b, h: alone("box_sdk_gen.managers.webhooks:WebhooksManager").validate_message(
         b, h | {"box-signature-version": "1", "box-signature-algorithm": "HmacSHA256"}, s
     ),
     "castle": silent(
@@ -182,29 +171,31 @@ PYTHON = {
     "coinbase_commerce": lambda s, b, h: of(
         "coinbase_commerce.webhook:WebhookSignature"
     ).verify_sig_header(b, h["x-cc-webhook-signature"], s),
-    "dodo_payments": lambda s, b, h: client(
-        "dodopayments:DodoPayments", bearer_token="a"
-    ).webhooks.unwrap(b, headers=h, key=s),
+    "dodo_payments": lambda s, b, h: resource(
+        "dodopayments.resources.webhooks.webhooks:WebhooksResource"
+    ).unwrap(b, headers=h, key=s),
     "dropbox_sign": dropbox_sign,
     "easypost": lambda s, b, h: of("easypost.util:validate_webhook")(
         b.encode(), {"X-Hmac-Signature": h["x-hmac-signature"]}, s
     ),
-    "elevenlabs": lambda s, b, h: client("elevenlabs.client:ElevenLabs").webhooks.construct_event(
-        b, h["elevenlabs-signature"], s
-    ),
+    "elevenlabs": lambda s, b, h: alone(
+        "elevenlabs.webhooks_custom:WebhooksClient"
+    ).construct_event(None, b, h["elevenlabs-signature"], s),
     "finch": silent(
-        lambda s, b, h: client("finch:Finch", access_token="a").webhooks.verify_signature(
+        lambda s, b, h: resource("finch.resources.webhooks:Webhooks").verify_signature(
             b, h, secret=s
         )
     ),
     "gocardless": lambda s, b, h: (
         of("gocardless_pro.webhooks:parse")(b, s, h["webhook-signature"])[0].action == "b"
     ),
-    "increase": lambda s, b, h: client(
-        "increase:Increase", api_key="a", webhook_secret=s
-    ).events.unwrap(b, headers=h),
+    "increase": lambda s, b, h: resource(
+        "increase.resources.events:EventsResource", webhook_secret=s
+    ).unwrap(b, headers=h),
     "lithic": silent(
-        lambda s, b, h: client("lithic:Lithic").webhooks.verify_signature(b, h, secret=s)
+        lambda s, b, h: resource("lithic.resources.webhooks:Webhooks").verify_signature(
+            b, h, secret=s
+        )
     ),
     "livekit": lambda s, b, h: (
         of("livekit.api:WebhookReceiver")(of("livekit.api:TokenVerifier")("key", s))
@@ -222,16 +213,20 @@ PYTHON = {
             h["messagebird-signature-jwt"], URL, b.encode()
         )
     ),
-    "modern_treasury": lambda s, b, h: client(
-        "modern_treasury:ModernTreasury", api_key="a", organization_id="b"
-    ).webhooks.validate_signature(b, h, key=s),
+    "modern_treasury": lambda s, b, h: resource(
+        "modern_treasury.resources.webhooks:Webhooks"
+    ).validate_signature(b, h, key=s),
     "onfido": onfido,
-    "openai": silent(
-        lambda s, b, h: client("openai:OpenAI").webhooks.verify_signature(b, h, secret=s)
+    "openai": lambda s, b, h: alone("openai.lib._webhooks:webhook_signature_matches")(
+        b, h, secret=s, tolerance=300
     ),
-    "orb": silent(lambda s, b, h: client("orb:Orb").webhooks.verify_signature(b, h, secret=s)),
+    "orb": silent(
+        lambda s, b, h: resource("orb.resources.webhooks.webhooks:Webhooks").verify_signature(
+            b, h, secret=s
+        )
+    ),
     "paypal": paypal,
-    "polar": silent(lambda s, b, h: of("polar.webhooks:_verify_signature")(b, h, s)),
+    "polar": silent(lambda s, b, h: alone("polar.webhooks:_verify_signature")(b, h, s)),
     "pubsub": pubsub,
     "pusher": lambda s, b, h: of("pusher:Pusher")("1", "key", s).validate_webhook(
         "key", h["x-pusher-signature"], b
