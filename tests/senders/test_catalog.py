@@ -67,6 +67,19 @@ ODD_BODIES = [
 ]
 
 
+# These never retry, or sign each attempt afresh, or send a bare token, which must be short-lived.
+FRESH = {
+    "akeneo",
+    "bigcommerce",
+    "bot_framework",
+    "increase",
+    "polar",
+    "pubsub",
+    "cloudevents",
+    "jwt",
+}
+
+
 def is_refused(it, request, now=None):
     try:
         it.receive(request, now)
@@ -109,7 +122,9 @@ def test_a_changed_signed_byte_is_refused(name, mode):
     else:
         body = request.body
         # The last character of base64 has bits that stand for nothing.
-        for at in range(len(body) - (3 if it.sender.scheme.opens_body else 0)):
+        end = len(body) - (3 if it.sender.scheme.opens_body else 0)
+        step = 7 if it.sender.scheme.algorithm.adopt else 1  # a public key's check is slow
+        for at in {*range(0, end, step), end - 1}:
             forged = changed(request, body=body[:at] + bytes([body[at] ^ 1]) + body[at + 1 :])
             assert is_refused(it, forged), at
 
@@ -186,6 +201,14 @@ def test_ids_and_time_lose_nothing(name):
     span = re.search(r"(\d+) (h|days)\b", said.retries)
     if span and sender.retry_window:
         assert sender.retry_window > int(span[1]) * (3600 if span[2] == "h" else 86_400)
+
+
+def test_a_retry_may_keep_its_time_unless_that_is_known_not_to_happen():
+    for name, mode in VARIANTS:
+        sender = source(name, mode).sender
+        if name not in {*FRESH, *WIRES} and catalog.row(name).sender != "standard":
+            is_timed = sender.sent_at or sender.scheme.is_timed
+            assert sender.retry_window or not is_timed or name == "truelayer", (name, mode)
 
 
 def test_a_vendor_s_own_key_is_never_enough():

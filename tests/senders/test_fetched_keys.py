@@ -91,6 +91,9 @@ def test_unknown_keys_cause_few_fetches_and_known_ones_go_on(host):
     assert {status(it, token(f"made-up-{n}")) for n in range(100)} == {401, 503}
     assert len(host.calls) <= 5 + (time.monotonic() - began) / 2
     assert status(it, token()) == 200
+    host.calls.clear()
+    assert status(it, token(), later=3700) == 200
+    wait_for(lambda: host.calls)  # nor do they keep a known one from being refreshed
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Forms, charsets and queries."""
 
-from urllib.parse import urlencode
+import encodings
+from urllib.parse import parse_qs, urlencode
 
 import httpx
 import pytest
@@ -9,10 +10,11 @@ from hypothesis import strategies as st
 
 from hookgate.errors import BodyError
 from hookgate.operating.reading import format_body
+from hookgate.senders import Request
 from hookgate.senders.credentials import is_private_header, public_query
 from hookgate.senders.forms import FORM, File, parse_form, parse_multipart
 from hookgate.senders.payloads import parse_body
-from tests.senders.wire import only, receiver, signed
+from tests.senders.wire import only, receiver, refusal, signed
 
 MULTIPART = "multipart/form-data; boundary=x"
 
@@ -79,6 +81,7 @@ def test_an_unsigned_charset_cannot_add_a_field_to_a_signed_body():
     [
         (f"{FORM}; charset=klingon", b"type=a"),
         (f"{FORM}; charset=hex", b"type=a"),
+        (f"{FORM}; charset=PunyCode", b"type=a"),  # which would take hours over a large body
         (MULTIPART, multipart((b"type", b"a"))[:-9]),
         ("multipart/form-data", multipart((b"type", b"a"))),
     ],
@@ -90,6 +93,31 @@ def test_a_form_that_cannot_be_read_is_stored_unfiltered_and_says_why(content_ty
     with pytest.raises(BodyError, match=r"event\.body"):
         parse_body(body, content_type)
     assert format_body(body, content_type).text == body.decode()
+
+
+def test_made_up_charsets_are_not_remembered():
+    with pytest.raises(BodyError):
+        parse_form(b"a=1", "made_up")
+    assert "made_up" not in encodings._cache
+
+
+@given(
+    st.lists(st.sampled_from([b"a", b"=", b"&", b"+", b"%", b"%3d", b"%4", b" ", b"\r\n", b"_"]))
+)
+def test_any_form_is_read_as_urllib_reads_it(pieces):
+    body = b"".join(pieces)
+    theirs = parse_qs(body.decode(), keep_blank_values=True, errors="backslashreplace")
+    assert parse_form(body) == {name: v[0] if len(v) == 1 else v for name, v in theirs.items()}
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [(FORM, b"a=&" * 5000), (MULTIPART, multipart(*[(b"a", b"")] * 5000))],
+    ids=["form", "multipart"],
+)
+def test_a_form_that_holds_its_own_proof_is_not_read_past_5000_fields(content_type, body):
+    request = Request(body, {"content-type": content_type})
+    assert "5000 fields" in str(refusal(receiver("figma"), request))
 
 
 def test_a_long_text_that_only_starts_like_json_is_shown_as_sent():

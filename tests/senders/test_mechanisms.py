@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding
 
 from hookgate.errors import ConfigError
-from hookgate.senders import Receiver, Request, sender_for, sign
+from hookgate.ingress.endpoint import _largest_on_loop
+from hookgate.senders import SENDERS, Receiver, Request, sender_for, sign
 from hookgate.senders.configure import example_of
 from tests.senders import certificates as pki
 from tests.senders.sources import TOKEN, Source, changed
@@ -82,10 +83,22 @@ def test_basic_credentials_are_split_at_the_first_colon_only():
             FORM,
             b"payload=%7B%22passcode%22%3A%22[secret]%22%7D",
         ),
+        (rb'payload={"passcode":"\u0061%5c%2fb%20c"}', FORM, b'payload={"passcode":"[secret]"}'),
+        (
+            b'{"\xe9": 1, "passcode": "a\\/b c"}',
+            {"content-type": "application/json; charset=latin1"},
+            b'{"\xe9": 1, "passcode": "[secret]"}',
+        ),
     ],
 )
 def test_a_token_in_the_body_is_hidden_and_the_rest_is_kept(body, headers, stored):
     assert only(receiver("figma", "a/b c"), post(body, headers)).body == stored
+
+
+def test_a_token_is_hidden_in_every_item_of_an_array():
+    it = receiver("token", field="0.key", batch="array")
+    deliveries, _ = it.receive(post([{"key": SECRET}] * 2), NOW)
+    assert [d.body for d in deliveries] == [b'{"key":"[secret]"}'] * 2
 
 
 def test_a_signed_body_that_holds_its_secret_is_stored_without_it():
@@ -122,6 +135,36 @@ def test_every_item_of_an_adyen_batch_is_verified():
         data = json.loads(request.body)
         data["notificationItems"][1]["NotificationRequestItem"]["amount"] = forged
         assert refusal(it.receiver, post(data)).status == 401
+
+
+def test_one_captured_item_cannot_have_a_large_envelope_read_again_and_again():
+    it = Source("adyen", max_body=50_000)
+    data = json.loads(it.signed().body)
+    data = {"padding": " " * 25_000, "notificationItems": data["notificationItems"] * 50}
+    assert refusal(it.receiver, post(data)).status == 413
+
+
+def test_a_signature_s_parameters_are_read_once_and_not_inside_text():
+    it = Source("accessowl")
+    request = it.signed()
+    start = request.headers["signature-input"].partition(";")[0]
+    for end in (';a="' + ");" * 30_000 + '"', f';keyid=";created={NOW};"'):
+        request.headers["signature-input"] = start + end
+        began = time.process_time()
+        assert refusal(it.receiver, request).reason == "malformed_header"
+        assert time.process_time() - began < 1  # 1 ms, and over 10 s if it were quadratic
+
+
+@pytest.mark.parametrize(
+    ("names", "size"),
+    [
+        (["github", "postmark", "zoom", "nylas"], 65_536),
+        (["adyen", "sns", "figma", "mandrill", "notion", "app_store"], 4096),
+        (["stream_chat"], 0),
+    ],
+)
+def test_little_is_parsed_and_nothing_inflated_on_the_loop_for_a_stranger(names, size):
+    assert {_largest_on_loop(SENDERS[name]) for name in names} == {size}
 
 
 def test_a_paypal_signature_is_bound_to_its_first_event():
@@ -178,7 +221,6 @@ def test_rsa_senders_with_a_key_in_any_form(name, scheme, hash, message, headers
 
 
 def test_recipes_over_fields_and_plain_hashes():
-
     def sha(name, text):
         return hashlib.new(name, text.encode()).hexdigest()
 
@@ -332,15 +374,31 @@ def test_a_damaged_public_key_never_becomes_a_shared_secret():
 
 
 def test_a_token_is_tied_to_its_body_by_a_claim_that_must_be_there():
-
     it, claims = receiver("netlify"), {"iss": "netlify"}
     for more, body, is_good in (
         ({"sha256": hashlib.sha256(b"{}").hexdigest()}, b"{}", True),
         ({"sha256": hashlib.sha256(b"{}").hexdigest()}, b"", False),
         ({}, b"{}", False),
+        ({}, b"", False),  # as LiveKit's access tokens are, under the same key as its deliveries
     ):
         request = post(body, {"x-webhook-signature": pki.token(claims | more, SECRET)})
         assert only(it, request) if is_good else refusal(it, request).reason == "bad_signature"
+
+
+def test_events_that_come_by_get_repeat_only_if_their_queries_do():
+    def fingerprint(query):
+        url_hash = hashlib.sha256(f"{URL}?{query}".encode()).hexdigest()
+        token = pki.token({"iss": "MessageBird", "url_hash": url_hash}, SECRET)
+        request = get(query, {"messagebird-signature-jwt": token})
+        return only(receiver("messagebird"), request).fingerprint
+
+    assert fingerprint("id=1") == fingerprint("id=1") != fingerprint("id=2")
+
+
+def test_two_topics_may_give_their_messages_one_id():
+    it, message = Source("pubsub"), {"message": {"messageId": "1"}}
+    ids = [it.one(it.signed(data=message | {"subscription": name})).id for name in "aab"]
+    assert ids[0] == ids[1] != ids[2]
 
 
 def test_equal_bodies_under_one_token_are_two_events():
@@ -371,6 +429,9 @@ def test_gzip_is_inflated_up_to_the_limit(name, header, is_after):
     assert only(it, request(b" " * 99_998 + b"{}")).body == b" " * 99_998 + b"{}"
     assert it.stored_headers(request(b"{}").headers) == {}
     assert refusal(it, request(b" " * 100_001)).status == 413
+    twice = gzip.compress(b"{") + gzip.compress(b"}") + bytes(3)
+    signature = mac(SECRET, twice if is_after else b"{}").hex()
+    assert only(it, post(twice, {header: signature})).body == b"{}"
     damaged = gzip.compress(b"{}")[:-9]
     assert only(it, post(damaged, {header: mac(SECRET, damaged).hex()})).body == damaged
 

@@ -7,8 +7,9 @@ from hookgate.config.schema import Config
 from hookgate.config.sources import awaited_secret, receiver_of
 from hookgate.errors import ConfigError, Refused
 from hookgate.handling.patterns import matcher
+from hookgate.ingress.body import SMALL
 from hookgate.ingress.deadlines import patience_for
-from hookgate.senders import OK, Delivery, Receiver, Reply, Request
+from hookgate.senders import OK, Delivery, Receiver, Reply, Request, Sender
 from hookgate.senders.keys import LOGIN
 from hookgate.store.messages import Repeats
 from hookgate.store.queue.intake import Entry, Intake
@@ -30,6 +31,8 @@ class Endpoint:
         self._awaited_secret = awaited_secret(config, name)
         self.fetches_keys = any(scheme.key_source for scheme in self.sender.schemes)
         """If so, `verify` must be called through `with_keys`."""
+        self.largest_on_loop = _largest_on_loop(self.sender)
+        """Bytes of a body that may be verified on the event loop."""
         self._repeats: Repeats = "refuse" if self.sender.binds_fingerprint else source.repeats
         self.patience = patience_for(self.sender)
 
@@ -105,3 +108,13 @@ class Endpoint:
             log.error("a source is not set up", source=self._name, error=str(error))
             raise Refused("unavailable", "the source is not set up: see the log", 503) from None
         return self.receiver
+
+
+def _largest_on_loop(sender: Sender) -> int:
+    """Less where anyone can have a body inflated or parsed: that costs far more than a hash."""
+    if sender.inflate == "before_verifying":
+        return 0
+    parses_first = any(step.parses_body for step in sender.schemes) or any(
+        step.parses_body for step in sender.handshakes
+    )
+    return SMALL // 16 if parses_first else SMALL

@@ -61,7 +61,7 @@ async def with_keys(verify: Callable[[], Awaitable[T]], patience: float) -> T:
             message = str(needed)
         if (ring, name) in fetched and not is_refresh:
             raise Refused("unknown_key", "the sender does not publish the key that this names")
-        fetch = _started(ring, name)
+        fetch = _started(ring, name, is_refresh)
         if is_refresh:
             continue
         if not (fetch and await _succeeds(fetch, deadline - time.monotonic())):
@@ -76,15 +76,16 @@ async def _succeeds(fetch: "Future[bool]", seconds: float) -> bool:
         return False
 
 
-def _started(ring: Keyring, name: _Name) -> "Future[bool] | None":
+def _started(ring: Keyring, name: _Name, is_refresh: bool) -> "Future[bool] | None":
     """The fetch that is under way, or a new one; or None if there have been too many."""
     with _lock:
         fetches, now = _fetches.setdefault(ring, _Fetches()), time.monotonic()
         if name in fetches.running:
             return fetches.running[name]
-        if fetches.spent_until - now > (_BURST - 1) * _SPACING:
-            return None
-        fetches.spent_until = max(fetches.spent_until, now) + _SPACING
+        if not is_refresh:  # the keyring spaces those, and made-up keys must not crowd them out
+            if fetches.spent_until - now > (_BURST - 1) * _SPACING:
+                return None
+            fetches.spent_until = max(fetches.spent_until, now) + _SPACING
         done = fetches.running[name] = Future()
     done.set_running_or_notify_cancel()  # so that one waiter's timeout does not cancel it for all
     threading.Thread(target=partial(_fetch, ring, name, fetches), name="keys", daemon=True).start()
@@ -97,7 +98,9 @@ def _fetch(ring: Keyring, name: _Name, fetches: _Fetches) -> None:
         ring.fetch(name, partial(_get, ring), time.time())
         is_fetched = True
     except Exception as error:  # a sender in Python may fail in any way
-        log.error("cannot fetch a key", url=name[0], error=f"{type(error).__name__}: {error}")
+        kind = type(error).__name__  # httpx quotes a header that it cannot send, login and all
+        cause = "a header cannot be sent" if kind == "LocalProtocolError" else str(error)
+        log.error("cannot fetch a key", url=name[0], error=f"{kind}: {cause}")
     finally:
         with _lock:
             done = fetches.running.pop(name)

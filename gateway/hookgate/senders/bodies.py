@@ -34,6 +34,10 @@ class Reader:
         """The same kinds of body as `Event.json` reads."""
         if (data := self.read_json(body)) is not None:
             return data
+        return self.read_declared(body, headers)
+
+    def read_declared(self, body: bytes, headers: dict[str, str]) -> Any:
+        """A body that is not JSON as it stands, by its content type."""
         if is_form(headers) and not FORM_START.match(body):
             return None
         try:
@@ -130,6 +134,7 @@ def replaced(body: bytes, path: Path, raw: bytes) -> bytes:
         return raw
     step, rest = path[0], path[1:]
     if (values := members(body)) is not None:
+        step = "0" if step == "*" else step  # as `lookup` takes it for an array's first item
         if step not in values or (inner := replaced(values[step], rest, raw)) == values[step]:
             return body
         return join_members(values | {step: inner})

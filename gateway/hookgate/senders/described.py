@@ -62,6 +62,10 @@ class Described(Signature):
     def needs_url(self) -> bool:
         return self._template.needs_url
 
+    @property
+    def parses_body(self) -> bool:
+        return any(name.startswith(("body:", "json:", "form")) for name in (*self.at, *self._names))
+
     def _signed(self, view: View) -> Parts:
         parts = self._template.parts(view)
         return (digest_of(parts),) if self.prehash else parts

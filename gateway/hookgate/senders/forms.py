@@ -1,10 +1,12 @@
 """The fields and files of forms, URL-encoded or multipart, and the charsets that they declare."""
 
 import binascii
+import encodings.aliases
+import pkgutil
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from io import BytesIO
-from urllib.parse import parse_qsl
 
 import msgspec
 from multipart import (
@@ -21,6 +23,8 @@ MULTIPART = "multipart/form-data"
 FORM_START = re.compile(rb"[\w%.+\[\]-]{1,200}=")
 
 _MAX_FIELDS = 5000  # of a form that is not yet trusted
+# Python decodes these too, and the first two in quadratic time.
+_NOT_CHARSETS = {"punycode", "idna", "unicode_escape", "raw_unicode_escape"}
 _STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 _TO_QUOTED_PRINTABLE = bytes.maketrans(b"%+", b"= ")
 
@@ -40,9 +44,21 @@ class File(msgspec.Struct, frozen=True):
 def to_text(raw: bytes, charset: str = "utf-8", errors: str = "backslashreplace") -> str:
     """A byte that the charset lacks is written out, like `\\xe9`, so that none is lost."""
     try:
-        return raw.decode(charset, errors)
+        return raw.decode(charset if charset == "utf-8" else _codec(charset), errors)
     except (LookupError, ValueError):
         raise BodyError(f"the body is not {charset[:40]!r} text; read event.body") from None
+
+
+def _codec(charset: str) -> str:
+    """Only a known name may reach Python's own look-up, which remembers every miss for ever."""
+    return _codecs()[re.sub(r"[^a-z0-9]+", "_", charset[:40].lower()).strip("_")]
+
+
+@cache
+def _codecs() -> dict[str, str]:
+    names = {module.name for module in pkgutil.iter_modules(encodings.__path__)} - _NOT_CHARSETS
+    aliases = encodings.aliases.aliases.items()
+    return {name: name for name in names} | {a.replace(".", "_"): name for a, name in aliases}
 
 
 def as_sent(latin_1: str, charset: str = "utf-8") -> str:
@@ -70,17 +86,31 @@ def form_payload(body: bytes) -> bytes | None:
 
 def unescaped(value: bytes) -> bytes | None:
     """A form's name or value, if it is well formed."""
-    if _STRAY_PERCENT.search(value):
-        return None
+    return None if _STRAY_PERCENT.search(value) else _decoded(value)
+
+
+def _decoded(value: bytes) -> bytes:
     # Quoted-printable is percent-encoding with another escape. Its decoder is in C, where
     # urllib's would take seconds and hundreds of megabytes for a 25 MB body.
     return binascii.a2b_qp(value.replace(b"=", b"%3D").translate(_TO_QUOTED_PRINTABLE))
 
 
+def require_few_fields(body: bytes, content_type: str = FORM) -> None:
+    """For a form that must be read before it can be verified."""
+    kind = content_type.lower()
+    if kind.startswith(FORM):
+        between = b"&"
+    elif kind.startswith(MULTIPART):
+        between = b"\n--" + _parameter(content_type, "boundary").encode("latin-1", "replace")
+    else:
+        return
+    if body.count(between) >= _MAX_FIELDS:
+        raise Refused("bad_signature", f"the form has more than {_MAX_FIELDS} fields")
+
+
 def run_together(body: bytes) -> bytes:
     """A form's names and values, sorted, with nothing between: what Twilio and others sign."""
-    if body.count(b"&") >= _MAX_FIELDS:
-        raise Refused("bad_signature", f"the form has more than {_MAX_FIELDS} fields")
+    require_few_fields(body)
     pairs = (field.partition(b"=")[::2] for field in body.split(b"&"))
     fields = {tuple(unescaped(text) or text for text in pair) for pair in pairs}
     return b"".join(name + value for name, value in sorted(fields))
@@ -88,8 +118,11 @@ def run_together(body: bytes) -> bytes:
 
 def parse_form(body: bytes, charset: str = "utf-8") -> Fields:
     # Split before it is decoded: the charset is not signed, so it must not be able to add a field.
-    pairs = parse_qsl(body.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
-    return _gathered((as_sent(name, charset), as_sent(value, charset)) for name, value in pairs)
+    fields = _STRAY_PERCENT.sub(b"%25", body).split(b"&")
+    pairs = (field.partition(b"=")[::2] for field in fields if field)
+    return _gathered(
+        (to_text(_decoded(n), charset), to_text(_decoded(v), charset)) for n, v in pairs
+    )
 
 
 def parse_multipart(body: bytes, content_type: str) -> tuple[Fields, list[File]]:

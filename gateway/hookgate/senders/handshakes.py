@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from contextlib import suppress
 
 from hookgate.errors import ConfigError, Refused
 from hookgate.senders.bodies import Reader
@@ -57,10 +58,10 @@ class Answer:
 
     def _value(self, text: str, view: View) -> object:
         """A number of the body stays a number."""
-        if (found := re.fullmatch(r"\{body:([^{}]+)\}", text)) and type(
-            view.value(found[1])
-        ) is int:
-            return view.value(found[1])
+        found = re.fullmatch(r"\{body:([^{}]+)\}", text)
+        with suppress(Refused):
+            if found and type(number := view.value(found[1])) is int:
+                return number
         return self._text(text, view)
 
 
@@ -70,11 +71,8 @@ class Handshake:
     needs_url = False
 
     def __init__(self, options: HandshakeOptions) -> None:
-        self.method, self.verified, self.secret_at = (
-            options.method,
-            options.verified,
-            options.secret,
-        )
+        self.method, self.verified = options.method, options.verified
+        self.secret_at = options.secret
         self._challenge, self._token = options.challenge, options.token
         self._answer = Answer(
             options.reply, "handshake.reply", "challenge", "verify_token", *_SIGNED
@@ -85,6 +83,7 @@ class Handshake:
         # The body last, so that most deliveries are not read twice.
         self._when = sorted((present | options.when).items(), key=lambda c: c[0].startswith("body"))
         places = [*(place for place, _ in self._when), *filter(None, [self._token])]
+        self.parses_body = not self.verified and any(p.startswith("body:") for p in places)
         for place in places:
             checked_place("a handshake's place", place, also=["body"])
         if self.method == "POST" and not self._when:

@@ -224,8 +224,10 @@ class Jws(Described):
     ) -> bool:
         if isinstance(allowed, bool):
             return value is allowed
-        if value is None:  # some senders leave out the hash of an empty body
-            return not view.request.body and allowed[0].text.startswith("{body_sha256")
+        if value is None:
+            # A GET has no body to hash. Otherwise any token under this key could be a delivery's.
+            is_bodiless = view.request.method == "GET" and not view.request.body
+            return is_bodiless and allowed[0].text.startswith("{body_sha256")
         offered = [v for v in (value if isinstance(value, list) else [value]) if type(v) is str]
         for template in allowed:
             padding = "=" if "base64" in template.text else ""

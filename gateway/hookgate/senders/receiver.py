@@ -62,7 +62,9 @@ class Receiver:
         places = [place.partition(":") for scheme in schemes for place in scheme.places]
         self._private_query = {name.lower() for kind, _, name in places if kind == "query"}
         tokens = [place for s in schemes if s.algorithm.is_token for place in s.places]
-        in_body = (place[5:].replace(".0.", ".*.") for place in tokens if place.startswith("body:"))
+        fields = (place[5:].split(".") for place in tokens if place.startswith("body:"))
+        # If an array's first item holds the secret, so may the others.
+        in_body = (".".join("*" if step == "0" else step for step in steps) for steps in fields)
         self._redact = (*sender.redact, *in_body)
         are_plain = all(scheme.is_plain for scheme in schemes)
         self._has_more_steps = not are_plain or any(
@@ -270,7 +272,9 @@ class Receiver:
             return Delivery(id, type, body, readable, "", query, any_type, True, tenant)
         # A retry and a second event that looks the same cannot be told apart, so both run.
         id = urandom(16).hex()
-        return Delivery(id, type, body, readable, hash_of(body), query, has_id=False, tenant=tenant)
+        # With no body, as in a GET, the event is in the signed URL.
+        content = hash_of(query.encode() if self._url and not body else body)
+        return Delivery(id, type, body, readable, content, query, has_id=False, tenant=tenant)
 
 
 def _renamed(request: Request, usual: str, other: str) -> Request:

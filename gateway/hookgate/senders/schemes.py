@@ -102,6 +102,11 @@ class Scheme(ABC):
         return "{timestamp}" in self.signed
 
     @property
+    def parses_body(self) -> bool:
+        """Whether `claim` does, and so for anyone who asks."""
+        return False
+
+    @property
     def opens_body(self) -> bool:
         """Whether `confirm` gives another body, of JSON."""
         return False

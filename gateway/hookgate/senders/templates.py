@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from hookgate.errors import BodyError, ConfigError, Refused
 from hookgate.senders.bodies import Reader, lookup, raw_at, read_any
 from hookgate.senders.fields import Header
-from hookgate.senders.forms import is_form, run_together, to_text
+from hookgate.senders.forms import is_form, require_few_fields, run_together, to_text
 from hookgate.senders.keys import digest_of, to_base64, to_base64url
 from hookgate.senders.messages import Request
 from hookgate.senders.payloads import parse_body
@@ -141,7 +141,11 @@ class View:
 
     @cached_property
     def _data(self) -> Any:
-        return self._reader.read(self.request.body, self.request.headers)
+        body, headers = self.request.body, self.request.headers
+        if (data := self._reader.read_json(body)) is not None:
+            return data
+        require_few_fields(body, headers.get("content-type", ""))
+        return self._reader.read_declared(body, headers)
 
 
 def reader_for(names: Iterable[str]) -> Reader:
@@ -164,7 +168,7 @@ def query_values(query: str, name: str) -> list[bytes]:
     """Of the first field of that name: as a form is read, and then with each `+` kept."""
     for field in query.split("&"):
         key, _, value = field.partition("=")
-        if unquote_to_bytes(wire_bytes(key)) == name.encode():
+        if len(key) >= len(name) and unquote_to_bytes(wire_bytes(key)) == name.encode():
             raw = wire_bytes(value)
             return [unquote_to_bytes(raw.replace(b"+", b" ")), unquote_to_bytes(raw)]
     return []

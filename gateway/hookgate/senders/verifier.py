@@ -8,7 +8,7 @@ from hookgate.errors import ConfigError, Refused
 from hookgate.senders.keys import Key, Parts, TokenKey
 from hookgate.senders.messages import KeyNeeded, Request
 from hookgate.senders.schemes import Claim, Scheme
-from hookgate.senders.sender import Sender
+from hookgate.senders.sender import MIB, Sender
 from hookgate.senders.urls import PublicUrl
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # Of several schemes' refusals, the most telling is given. A sender's own reason beats these.
 _LESS_TELLING = {"missing_header": -3, "malformed_header": -2, "bad_signature": -1}
 _OWN_KEY = "this source's secret is a key, so the sender's own are not fetched"
+# Each item is read with its envelope, so one captured item, repeated, would be quadratic work.
+_MOST_REREAD = 16  # times max_body
 
 Proof = tuple[Scheme, Key, Parts, bytes, float | None]
 """What fitted, the signed bytes, their digest if one was made, and the time that was signed."""
@@ -81,8 +83,10 @@ class Verifier:
 
     def verify_items(self, request: Request, urls: Sequence[str], now: float) -> Proof:
         """Every item of a batch, or one forged item could ride along with a captured one."""
-        batch, proof = self._sender.batch, None
+        batch, proof, allowance = self._sender.batch, None, _MOST_REREAD * self._sender.max_body
         for item in (batch and batch.split(request.body)) or ():
+            if (allowance := allowance - len(item)) < 0:
+                raise Refused("too_large", "the batch has too many items for its envelope", 413)
             proof = self.verify(
                 Request(item, request.headers, request.method, request.query), urls, now
             )
@@ -97,7 +101,7 @@ class Verifier:
         if encoded and not sender.inflate and (reason == "bad_signature" or is_in_body):
             reason = "content_encoding"
             message = "the signature does not match the bytes received: turn Content-Encoding off"
-        elif self._url and reason == "bad_signature":
+        elif self._url and reason == "bad_signature" and len(request.body) <= MIB:
             try:
                 self.verify(request, self._url.as_addressed(request.headers, request.query), now)
                 reason, message = "wrong_url", "signed for another URL: check public_url"

@@ -28,7 +28,8 @@ def named_headers(request: Request, names: list[str]) -> list[tuple[str, str]]:
     return [(name, request.headers[name.lower()]) for name in names]
 
 
-_INPUT = re.compile(r'([\w.*-]+)=(\(([^)]*)\)(?:;[a-z]+=(?:\d+|"[^"]*"))*)', re.ASCII)
+_PARAMETER = re.compile(r';([a-z]+)=(\d{1,12}|"[^"]*")', re.ASCII)
+_INPUT = re.compile(rf"([\w.*-]+)=(\(([^)]*)\)((?:{_PARAMETER.pattern}){{1,16}}))", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,17 @@ class _MessageSignature(Scheme):
     def claim(self, request: Request, url: str) -> Claim:
         offered = required_header(request, "Signature")
         found = _INPUT.fullmatch(required_header(request, "Signature-Input"))
-        created = found and re.search(r"\)(?:;[^;]*)*?;created=(\d{1,12})(;|$)", found[2])
+        created = dict(_PARAMETER.findall(found[4])).get("created", "") if found else ""
         names = re.findall(r'"([^"]*)"', found[3]) if found else []
         signature = b""
-        if found and (value := re.fullmatch(rf"{re.escape(found[1])}=:([\w+/=]+):", offered)):
+        if found and offered.startswith(f"{found[1]}=:") and offered.endswith(":"):
             with suppress(ValueError):
-                signature = from_base64(value[1])
-        if not (found and created and signature and set(self._COVERED) <= set(names)):
+                signature = from_base64(offered[len(found[1]) + 2 : -1])
+        if not (found and created.isdigit() and signature and set(self._COVERED) <= set(names)):
             raise Refused("malformed_header", "malformed Signature or Signature-Input")
         if required_header(request, "Content-Digest") != self._digest(request):
             raise Refused("bad_signature", "the body does not match Content-Digest")
-        return [signature], self._base(request, names, found[2], url), int(created[1])
+        return [signature], self._base(request, names, found[2], url), int(created)
 
     def seal(self, request: Request, key: Key, now: float, url: str) -> None:
         names = " ".join(f'"{name}"' for name in self._COVERED)
