@@ -81,7 +81,7 @@ def test_an_unsigned_charset_cannot_add_a_field_to_a_signed_body():
     [
         (f"{FORM}; charset=klingon", b"type=a"),
         (f"{FORM}; charset=hex", b"type=a"),
-        (f"{FORM}; charset=PunyCode", b"type=a"),  # which would take hours over a large body
+        ("text/plain; charset=PunyCode", b"true-"),  # no charset, and quadratic to decode
         (MULTIPART, multipart((b"type", b"a"))[:-9]),
         ("multipart/form-data", multipart((b"type", b"a"))),
     ],
