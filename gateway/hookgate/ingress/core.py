@@ -13,7 +13,7 @@ from starlette.types import Receive
 
 from hookgate.config.schema import Config
 from hookgate.errors import ConfigError, HookgateError, Refused
-from hookgate.ingress.body import ORDINARY, SMALL, BodyReader
+from hookgate.ingress.body import ORDINARY, BodyReader
 from hookgate.ingress.commit import GroupCommit
 from hookgate.ingress.deadlines import SLOWEST_WRITE
 from hookgate.ingress.endpoint import Endpoint, Verified
@@ -101,7 +101,7 @@ class Ingress:
             request = Request(content, headers, method, query)
             if endpoint.has_tenant_urls and method in endpoint.sender.methods:
                 verified = await self._verify_tenants(name, tenant, request, began)
-            elif size <= SMALL and not endpoint.fetches_keys:
+            elif size <= endpoint.largest_on_loop and not endpoint.fetches_keys:
                 verified = endpoint.verify(request, endpoint.receiver)
             else:
                 verified = await self._verify(endpoint, request, endpoint.receiver, "")
@@ -154,7 +154,7 @@ class Ingress:
         self, endpoint: Endpoint, request: Request, receiver: Receiver, tenant: str
     ) -> Verified:
         size = len(request.body)
-        if size <= SMALL:
+        if size <= endpoint.largest_on_loop:
             return endpoint.verify(request, receiver, tenant)
         thread = self._ordinary_bodies if size <= ORDINARY else self._large_bodies
         verified = await self._loop.run_in_executor(
