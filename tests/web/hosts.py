@@ -8,7 +8,7 @@ import gc, logging, os, signal, sys, structlog
 from hookgate.web import django_view, flask_view, ingress_app, starlette_view
 
 logging.basicConfig(level="INFO", format="HOST %(name)s %(levelname)s %(message)s")
-SOURCES = "github", "slack", "twilio", "unset"
+SOURCES = "github", "slack", "twilio", "hasty", "unset"
 
 def state():
     return repr([

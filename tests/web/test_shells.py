@@ -4,8 +4,10 @@ import hashlib
 import json
 import random
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from starlette.applications import Starlette
@@ -24,6 +26,7 @@ SOURCES = (
     source("github", "github", 'path = "/in/github"\nmax_body = 4_000_000')
     + source("slack", "slack", 'path = ["/in/slack", "/other"]')
     + source("twilio", "twilio", 'path = "/in/twilio"')
+    + source("hasty", "github", 'path = "/in/hasty"\ntime_limit = 0.2')
     + '[sources.shops]\nsender = "shopify"\ntenant = "url"\npath = "/in/shops"\n'
 )
 UNSET = '[sources.unset]\nsender = "github"\nsecret_env = "NO_SUCH_VARIABLE"\n'
@@ -66,14 +69,8 @@ class Shell:
 
 
 def a_200_means_stored_byte_for_byte(shell):
-    for size in (
-        0,
-        20,
-        65_536,
-        65_537,
-        2**20 + 65_537,
-        3_500_000,
-    ):  # the last is over Django's limit
+    over_djangos_limit = 3_500_000
+    for size in (0, 20, 65_536, 65_537, 2**20 + 65_537, over_djangos_limit):
         body = random.Random(size).randbytes(size)
         assert shell.post("github", "push", body, id=f"size-{size}").status == 200
         assert shell.project.event("github", f"size-{size}")
@@ -85,6 +82,21 @@ def a_chunked_body_is_whole_or_refused(shell):
     pieces = iter([signed.body[:10], signed.body[10:]])
     can_pass_it_on = shell.name != "flask-uvicorn"
     assert shell.send("github", pieces, signed.headers).status == (200 if can_pass_it_on else 411)
+
+
+def half_a_body_is_not_stored_and_its_retry_is(shell):
+    """The half is signed, to stand for a sender whose token does not cover the body."""
+    for size in (10, 100_000):
+        id, whole = f"cut-{size}", bytes(2 * size)
+        half = shell.project.signed("github", "push", whole[:size], id=id)
+        fields = half.headers | {"host": "x", "content-length": len(whole)}
+        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        with connect(shell.project) as link, suppress(ConnectionError):
+            link.sendall(f"POST {shell.prefix}/github HTTP/1.1\r\n{head}\r\n".encode() + half.body)
+            link.shutdown(socket.SHUT_WR)
+            link.recv(100)
+        assert shell.post("github", "push", whole, id=id).status == 200
+        assert shell.run_of(id)["digest"] == hashlib.sha256(whole).hexdigest()
 
 
 def a_body_that_the_host_has_looked_at_is_whole(shell):
@@ -146,15 +158,16 @@ def tenants_are_apart(shell):
 
 def no_redis_means_503_and_it_recovers(shell):
     shell.redis.kill()
-    reply = shell.post("slack", "message", id="outage")
+    reply = shell.post("hasty", "push", id="outage")
     assert (reply.status, reply.headers["retry-after"]) == (503, "5")
     shell.redis.start()
-    wait_for(lambda: shell.post("slack", "message", id="outage").status == 200)
+    wait_for(lambda: shell.post("hasty", "push", id="outage").status == 200)
 
 
 CHECKS = [
     a_200_means_stored_byte_for_byte,
     a_chunked_body_is_whole_or_refused,
+    half_a_body_is_not_stored_and_its_retry_is,
     a_body_that_the_host_has_looked_at_is_whole,
     headers_and_the_query_are_kept,
     copies_at_once_run_once,

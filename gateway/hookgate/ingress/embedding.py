@@ -55,18 +55,20 @@ def take_blocking(
 
     The core runs on one loop for all such threads, so that their writes share an fsync.
     """
-    loop, first = _loop(), [_next_piece(read, SMALL + 1)]
+    loop, first, size = _loop(), [_next_piece(read, SMALL + 1)], 0
     wanted: SimpleQueue[asyncio.Future[Message] | None] = SimpleQueue()
 
     async def receive() -> Message:
+        nonlocal size
         if first:
-            is_unread = first[0].get("body") == b"" and not environ.get("wsgi.input_terminated")
-            if is_unread and "chunked" in headers.get("transfer-encoding", ""):
-                raise Refused("chunked", "this web server cannot pass on a chunked body", 411)
-            return first.pop()
-        piece: asyncio.Future[Message] = loop.create_future()
-        wanted.put(piece)
-        return await piece
+            message = first.pop()
+        else:
+            wanted.put(piece := loop.create_future())
+            message = await piece
+        size += len(message.get("body", b""))
+        if message.get("more_body") is False:
+            _require_whole(environ, size)
+        return message
 
     async def take() -> Reply:
         method, query = environ["REQUEST_METHOD"], environ.get("QUERY_STRING", "")
@@ -88,6 +90,17 @@ def _next_piece(read: Callable[[int], bytes], size: int) -> Message:
     except Exception:  # each server and framework has its own for a sender that hung up
         return {"type": "http.disconnect"}
     return {"type": "http.request", "body": piece, "more_body": len(piece) == size}
+
+
+def _require_whole(environ: Mapping[str, str], size: int) -> None:
+    """A WSGI stream simply ends when its sender hangs up, and a token does not cover the body."""
+    declared = str(environ.get("CONTENT_LENGTH", ""))
+    if size and declared.isdecimal() and size < int(declared):
+        cause = "the sender hung up, or something in front of hookgate has read some of it"
+        raise Refused("disconnected", f"the body is shorter than its length: {cause}", 503)
+    is_chunked = "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "")
+    if is_chunked and not (size or environ.get("wsgi.input_terminated")):
+        raise Refused("chunked", "this web server cannot pass on a chunked body", 411)
 
 
 def _give(piece: asyncio.Future[Message], message: Message) -> None:
