@@ -22,7 +22,7 @@ from hookgate.handling.fake_api import ApiCall, FakeApi
 from hookgate.handling.outcomes import Outcome, decide
 from hookgate.handling.routing import Router, Routes
 from hookgate.ingress import publishing
-from hookgate.senders import Delivery, Reply, Request
+from hookgate.senders import Reply, Request
 from hookgate.senders.configure import example_of
 from hookgate.senders.payloads import to_body
 from hookgate.senders.samples import sample_for
@@ -185,7 +185,6 @@ class _Delivering(ExitStack):
         super().__init__()
         self._api, self._earlier_calls = api, len(api.calls)
         self._outcomes: dict[str, Outcome] = {}
-        self._published: list[Delivery] = []
         self._reply: Reply | None = None
         routes = Routes(router)
         self.calls: list[Call] = []
@@ -200,8 +199,8 @@ class _Delivering(ExitStack):
                 self.calls.append(call)
             except Exception as error:
                 self._decide(call, error)
-        self.callback(publishing.captured.reset, publishing.captured.set(self._published))
         self._keep_djangos_transactions()
+        self._published = self.enter_context(publishing.capturing())
 
     @contextmanager
     def attempt(self, call: Call) -> Iterator[None]:

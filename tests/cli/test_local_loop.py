@@ -10,6 +10,7 @@ from tests.ingress.sockets import source
 
 CODE = """
     import threading
+    from concurrent.futures import ThreadPoolExecutor
 
     @router.on_startup
     async def start():
@@ -20,7 +21,8 @@ CODE = """
         total = 41 + 1
         ran(event, body=event.body.hex(), unique_id=event.unique_id, tenant=event.tenant,
             header=event.headers.get("x-kept"), main=threading.current_thread().name)
-        publish("pushed", {}, id=event.id)
+        with ThreadPoolExecutor(1) as pool:  # whose thread has none of the handler's context
+            pool.submit(publish, "pushed", {}, id=event.id).result()
         if event.id == "stop":
             breakpoint()
         if event.id == "fail":

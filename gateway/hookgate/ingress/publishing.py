@@ -3,7 +3,8 @@
 import os
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -26,8 +27,8 @@ HEADERS = {"content-type": "application/json"}
 _MAX_BODY = 25 * 2**20
 _PATIENCE = 10  # seconds: enough for a restart of Redis
 
-captured: ContextVar[list[Delivery] | None] = ContextVar("captured", default=None)
-"""Set by `hookgate.testing`, which keeps events in place of Redis."""
+_captured: ContextVar[list[Delivery]] = ContextVar("captured")
+_captures: dict[int, list[Delivery]] = {}
 
 
 def publish(type: str, data: object, id: str | None = None, *, tenant: str | None = None) -> str:
@@ -47,7 +48,8 @@ def publish(type: str, data: object, id: str | None = None, *, tenant: str | Non
         raise HookgateError(f"publish() takes at most {_MAX_BODY} bytes, not {len(body)}")
     delivery = Delivery(str(uuid.uuid4() if id is None else id), type, body, any_type=True)
     delivery.tenant = owner = "" if tenant is None else checked_tenant(tenant)
-    if (kept := captured.get()) is not None:
+    # A thread that a handler starts has no context, so it joins the newest capture.
+    if (kept := _captured.get([None, *_captures.values()][-1])) is not None:
         if earlier := next((d for d in kept if (d.id, d.tenant) == (delivery.id, owner)), None):
             _require_same(earlier.type, delivery)
         else:
@@ -60,6 +62,18 @@ def publish(type: str, data: object, id: str | None = None, *, tenant: str | Non
     else:
         _store(store, delivery)
     return delivery.id
+
+
+@contextmanager
+def capturing() -> Iterator[list[Delivery]]:
+    """For tests and `hookgate run`: what is published meanwhile goes in this list, not in Redis."""
+    kept: list[Delivery] = []
+    _captures[id(kept)], token = kept, _captured.set(kept)
+    try:
+        yield kept
+    finally:
+        del _captures[id(kept)]
+        _captured.reset(token)
 
 
 def _store(store: "Store", delivery: Delivery) -> str:

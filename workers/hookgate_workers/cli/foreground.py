@@ -18,11 +18,11 @@ from hookgate.event import Event, Headers
 from hookgate.handling.calling import Call, entity_of
 from hookgate.handling.outcomes import decide
 from hookgate.handling.routing import Handler
-from hookgate.ingress.publishing import captured
+from hookgate.ingress.publishing import capturing
 from hookgate.operating.exporting import Line, export_page
 from hookgate.operating.finding import checked, get_event
 from hookgate.operating.importing import whole_event_of
-from hookgate.senders.messages import Delivery, Reply
+from hookgate.senders.messages import Reply
 from hookgate.store.history.interface import Query
 from hookgate.store.registry.notes import Notes
 from hookgate.store.store import Store
@@ -85,15 +85,11 @@ def run_handlers(config: Config, event: Event, only: str | None, *, debug: bool)
     """Whether all of them succeeded."""
     store = Store(config)
     store.notes = _PrivateNotes()
-    published: list[Delivery] = []
-    captured.set(published)
-    project = Project(config, store)
-    matched = [h for h in project.routes.match(event.source, event.type) if not h.is_destination]
-    if not (chosen := [handler for handler in matched if only in (None, handler.name)]):
-        others = f"; these do: {', '.join(handler.name for handler in matched)}" * bool(matched)
-        raise HookgateError(f"no handler{f' named {only}' * bool(only)} takes {event.type}{others}")
     results = []
-    with asyncio.Runner() as runner:  # one loop, as in a worker, for what a hook opens on it
+    # One loop, as in a worker, for what a hook opens on it.
+    with capturing() as published, asyncio.Runner() as runner:
+        project = Project(config, store)
+        chosen = _choose(project, event, only)
         for hook in project.routes.startups:
             if inspect.iscoroutine(started := hook()):
                 runner.run(started)
@@ -105,6 +101,14 @@ def run_handlers(config: Config, event: Event, only: str | None, *, debug: bool)
                 delivery = published.pop(0)
                 click.echo(safe(f"  would publish {delivery.type} {delivery.id}"))
     return all(results)
+
+
+def _choose(project: Project, event: Event, only: str | None) -> list[Handler]:
+    matched = [h for h in project.routes.match(event.source, event.type) if not h.is_destination]
+    if not (chosen := [handler for handler in matched if only in (None, handler.name)]):
+        others = f"; these do: {', '.join(handler.name for handler in matched)}" * bool(matched)
+        raise HookgateError(f"no handler{f' named {only}' * bool(only)} takes {event.type}{others}")
+    return chosen
 
 
 def _run(
