@@ -183,6 +183,7 @@ def test_what_may_be_returned():
     assert reply_from(Errors()).body == b'{"at":null}'
     assert dict(reply_from("<b>text</b>").headers)["content-type"].startswith("text/plain")
     assert reply_from(Reply(202, b"x", (("X-A", "1"),))) == Reply(202, b"x", (("x-a", "1"),))
+    assert reply_from(Reply(202, "x", {"X-A": " 1"})) == Reply(202, b"x", (("x-a", "1"),))
 
 
 @pytest.mark.parametrize(
@@ -192,6 +193,10 @@ def test_what_may_be_returned():
         (b"raw", "content-type"),
         ("x" * 300_000, "over the limit"),
         (Reply(500), "200 to 299"),
+        (Reply(204, b"x"), "cannot have a body"),
+        (Reply(200, 5), "bytes-like"),
+        (Reply(200, b"", {"x-a: b": "c"}), "that header"),
+        (Reply(200, b"", {"Keep-Alive": "timeout=5"}), "that header"),
         (Reply(200, b"", (("x-a", "1\r\nx-b: 2"),)), "that header"),
         (Reply(200, b"", (("Content-Length", "9"),)), "that header"),
     ],

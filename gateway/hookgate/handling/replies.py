@@ -1,7 +1,9 @@
 """From what a `reply` handler returns to what its sender gets."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
+from wsgiref.util import is_hop_by_hop
 
 import msgspec
 
@@ -12,8 +14,7 @@ MAX_REPLY = 256 * 1024  # Twilio takes 64 KB, and Slack's largest view is smalle
 
 _JSON = (("content-type", "application/json"),)
 _XML = (("content-type", "text/xml; charset=utf-8"),)
-_HEADER = re.compile(r"[\w-]+:[\t -~]*", re.ASCII)
-_FRAMING = ("content-length", "transfer-encoding", "connection")
+_NAME, _VALUE = re.compile(r"[a-z0-9_-]+"), re.compile(r"[\t -~]*")
 
 
 def reply_from(result: object) -> Reply | None:
@@ -31,13 +32,7 @@ def reply_from(result: object) -> Reply | None:
 
 def _reply(result: Any) -> Reply:
     if isinstance(result, Reply):
-        if not 200 <= result.status < 300:
-            raise ValueError("the event is stored, so its status must be from 200 to 299")
-        for name, value in result.headers:
-            if not _HEADER.fullmatch(f"{name}:{value}") or name.lower() in _FRAMING:
-                raise ValueError(f"it cannot have that header {name!r}")
-        body = result.body.encode() if isinstance(result.body, str) else bytes(result.body)
-        return Reply(result.status, body, tuple((n.lower(), str(v)) for n, v in result.headers))
+        return _checked(result.status, result.body, result.headers)
     if hasattr(result, "to_xml"):  # Twilio's TwiML classes
         result = result.to_xml()
     if isinstance(result, str):
@@ -46,6 +41,22 @@ def _reply(result: Any) -> Reply:
     if isinstance(result, bytes):
         raise TypeError("for bytes, return a hookgate.senders.Reply that gives their content-type")
     return Reply(200, msgspec.json.encode(result, enc_hook=_plain), _JSON)
+
+
+def _checked(status: Any, body: Any, headers: Any) -> Reply:
+    """Whatever passes must suit every web server, as each duplicate for a day gets it too."""
+    if not (isinstance(status, int) and 200 <= status < 300):
+        raise ValueError("the event is stored, so its status must be from 200 to 299")
+    body = body.encode() if isinstance(body, str) else memoryview(body).tobytes()
+    if body and status in (204, 205):
+        raise ValueError(f"a {status} cannot have a body")
+    pairs = headers.items() if isinstance(headers, Mapping) else headers
+    headers = tuple((str(name).lower(), str(value).strip(" \t")) for name, value in pairs)
+    for name, value in headers:
+        is_the_servers = name == "content-length" or is_hop_by_hop(name)
+        if is_the_servers or not (_NAME.fullmatch(name) and _VALUE.fullmatch(value)):
+            raise ValueError(f"it cannot have that header {name!r}")
+    return Reply(int(status), body, headers)
 
 
 def _plain(value: Any) -> Any:
