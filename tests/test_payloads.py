@@ -136,7 +136,11 @@ def test_an_annotation_that_cannot_work_is_refused_at_start(annotation):
         given(annotation)
 
 
-@pytest.mark.parametrize("annotation", [Database, "NotDefined", dict[str, int], None])
+class Unresolved(TypedDict):
+    at: "OnlyForTheTypeChecker"  # noqa: F821
+
+
+@pytest.mark.parametrize("annotation", [Database, "NotDefined", Unresolved, dict[str, int], None])
 def test_any_other_annotation_of_current_is_only_a_hint(annotation):
     assert given(annotation, {}, "latest", current=ORDER)[1] == [ORDER]
 

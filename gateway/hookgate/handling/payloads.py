@@ -62,7 +62,9 @@ def current_reader(function: Callable[..., Any], name: str) -> Validator | None:
         if any(_models(annotation)):
             return _validator(Optional[annotation], "the current state")  # noqa: UP045 (any form)
     except Exception as error:
-        raise _unusable(name, error) from None
+        # Unchecked data still suits a TypedDict, whose fields' types may not be imported either.
+        if not any(map(_is_typed_dict, _classes(annotation))):
+            raise _unusable(name, error) from None
     return None
 
 
@@ -139,11 +141,15 @@ def _models(annotation: Any, seen: set[type] | None = None) -> Iterator[type]:
         elif (
             dataclasses.is_dataclass(kind)
             or issubclass(kind, msgspec.Struct)
-            or hasattr(kind, "__required_keys__")
+            or _is_typed_dict(kind)
         ):
             yield kind
             for field in get_type_hints(kind).values():
                 yield from _models(field, seen)
+
+
+def _is_typed_dict(kind: type) -> bool:
+    return hasattr(kind, "__required_keys__")  # is_typeddict() misses those of typing_extensions
 
 
 def _annotation(function: Callable[..., Any]) -> Any:
