@@ -1,5 +1,6 @@
 """`latest` handlers on real workers, against the mock of GitHub."""
 
+import json
 import random
 import time
 from collections import defaultdict
@@ -7,6 +8,7 @@ from itertools import pairwise
 
 import pytest
 
+from hookgate.senders import Delivery
 from tests.harness import wait_for
 from tests.mocks.fixtures import point_at
 from tests.mocks.github import DELETED, REPO, issue, payload, ref
@@ -33,8 +35,14 @@ def put(project, id, state, action="edited", **more):
     return project.put("github", f"issues.{action}", id, data=payload(action, issue=state, **more))
 
 
+def put_together(project, type, bodies):
+    """Pairs of an ID and a body, with one fsync and not one each."""
+    deliveries = [Delivery(str(id), type, json.dumps(body).encode()) for id, body in bodies]
+    project.store.accept("github", deliveries, {"content-type": "application/json"}, remember=3600)
+
+
 def wait_done(project, count, timeout=60):
-    wait_for(lambda: project.counts("github")["done"] == count, timeout)
+    wait_for(lambda: project.counts("github")["done"] == count, timeout, every=0.1)
 
 
 def shown(project):
@@ -49,16 +57,19 @@ def test_10000_shuffled_events_with_kills_end_in_the_apis_state(project, github)
     for n, change in enumerate(changes):
         copies = 2 if chance.random() < 0.1 else 1
         timeline += [(n + chance.uniform(0.1, 3000), "send", change) for _ in range(copies)]
-    workers, kills = [project.start("worker") for _ in range(4)], {}
+    workers, kills, sent = [project.start("worker") for _ in range(3)], {}, []
     wait_for(lambda: all(worker.lines("worker") for worker in workers))
 
     for step, (_, what, (number, version)) in enumerate(sorted(timeline)):
         if what == "send":
-            put(project, f"{number}-{version}", issue(number, version))
+            sent.append((f"{number}-{version}", payload("edited", issue=issue(number, version))))
         elif version == 99 and number % 10 == 0:
             github.entities[f"{REPO}/issues/{number}"] = DELETED
         else:
             github.put_issue(number, version)
+        if len(sent) == 50 or step == len(timeline) - 1:
+            put_together(project, "issues.edited", sent)
+            sent.clear()
         if step in (1000, 2500, 4000):
             # Caught in mid-run, so that it surely dies with an entity's lock.
             put(project, f"stall-{step}", github.put_issue(100 + step), stall=True)
@@ -93,10 +104,9 @@ def pids(process):
 @pytest.mark.parametrize("seconds_apart", [1, 0])
 def test_a_burst_of_1000_for_an_issue_makes_at_most_5_fetches(project, github, seconds_apart):
     now = int(time.time())
-    for n in range(1000):
-        last = issue(at=now - (999 - n) * seconds_apart, title=f"edit {n}")
-        put(project, n, last)
-    github.entities[f"{REPO}/issues/1"] = last
+    edits = [issue(at=now - (999 - n) * seconds_apart, title=f"edit {n}") for n in range(1000)]
+    put_together(project, "issues.edited", enumerate(payload("edited", issue=e) for e in edits))
+    github.entities[f"{REPO}/issues/1"] = last = edits[-1]
     project.worker()
     wait_done(project, 1000)
     assert len(github.calls) <= 5
@@ -106,9 +116,8 @@ def test_a_burst_of_1000_for_an_issue_makes_at_most_5_fetches(project, github, s
 def test_a_burst_of_1000_for_a_ref_makes_at_most_5_fetches(project, github):
     point_at(project, github, "lag = 2")
     github.entities[f"{REPO}/git/ref/heads/main"] = last = ref("heads/main", "1000")
-    for n in range(1000):
-        pushed = payload(ref="refs/heads/main", before=str(n), after=str(n + 1))
-        project.put("github", "push", n, data=pushed)
+    pushes = (payload(ref="refs/heads/main", before=str(n), after=str(n + 1)) for n in range(1000))
+    put_together(project, "push", enumerate(pushes))
     project.worker()
     wait_done(project, 1000)
     assert len(github.calls) <= 5

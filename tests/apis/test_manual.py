@@ -44,8 +44,8 @@ def test_the_tutorial(project, github, app_pem, tmp_path):
 
     (folder / "hookgate.toml").write_text(f"{settings}\n{catch_up}every = 0.1\n")
     project.run("check")
+    project.start("worker")
     project.serve()
-    project.worker()
     shell("hookgate send")
     project.wait_status("github", "first", "done")
     assert "done" in shell("hookgate events show")

@@ -4,6 +4,7 @@ import json
 import threading
 from collections import Counter
 
+from hookgate.store.redis import keys
 from tests.harness import wait_for
 from tests.mocks.fixtures import point_at
 from tests.mocks.github import HOOK
@@ -37,6 +38,9 @@ def test_350_missed_deliveries_are_each_handled_once_though_catch_up_is_killed(p
     doomed = project.start("catch-up", "github")
     assert stalled.wait(60)
     doomed.kill_all()
+    lock = keys.LOCK + "catch-up:github"
+    assert project.store.redis.pttl(lock) != -1  # it would end by itself
+    project.store.redis.pexpire(lock, 1000, lt=True)  # to save waiting for all of it
     github.calls.clear()
     killed.set()
 

@@ -71,12 +71,14 @@ def test_the_fastapi_and_flask_examples(reader):
 def test_replacing_a_view_runs_no_event_twice(reader):
     (reader.directory / "shop/__init__.py").touch()
     reader.run("-m", "django", "migrate", "--run-syncdb", program="python")
+    reader.start("worker")
     application = "django.core.wsgi:get_wsgi_application()"
     old, new = gunicorn(reader, application, env={"URLS": "old"}), gunicorn(reader, application)
     for id, ports in {"a": (old, new), "b": (new, new), "c": (new, old), "d": (old,)}.items():
         for port in ports:
             pay(reader, port, id)
-            reader.drain("--concurrency", 1)
+            if port == new:
+                reader.wait_status("stripe", id, "done")
     assert reader.counts("stripe") == {"done": 3}
     with closing(sqlite3.connect(reader.directory / "db")) as database:
         paid = [invoice for (invoice,) in database.execute("SELECT invoice FROM shop_payment")]
