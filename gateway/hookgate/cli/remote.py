@@ -53,7 +53,8 @@ class Remote:
         try:
             reply = self._http.get(path, params={k: v for k, v in parameters.items() if v})
         except httpx.HTTPError as error:
-            raise StoreError(f"cannot reach {self.url}: {error or type(error).__name__}") from None
+            cause = str(error) or type(error).__name__
+            raise StoreError(f"cannot reach {self.url}: {cause}") from None
         try:
             if reply.is_success:
                 return msgspec.json.decode(reply.content, type=shape)
