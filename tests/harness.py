@@ -219,7 +219,7 @@ class Project:
         """Turn it off in a test that damages Redis's data on purpose."""
         self._monkeypatch = monkeypatch or pytest.MonkeyPatch()
         self.env = {}
-        for name in ("PORT", "HOOKGATE_DURABILITY", "HOOKGATE_LOG_FORMAT"):
+        for name in ("PORT", "HOOKGATE_DURABILITY", "HOOKGATE_LOG_FORMAT", "HOOKGATE_REDIS_URL"):
             self._monkeypatch.delenv(name, raising=False)
         config = str(directory / "hookgate.toml")
         self.set_env(REDIS_URL=redis_url, SECRET=SECRET, HOOKGATE_CONFIG=config)

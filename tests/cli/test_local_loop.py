@@ -10,6 +10,7 @@ from tests.ingress.sockets import source
 
 CODE = """
     import threading
+    from concurrent.futures import ThreadPoolExecutor
 
     @router.on_startup
     async def start():
@@ -20,7 +21,8 @@ CODE = """
         total = 41 + 1
         ran(event, body=event.body.hex(), unique_id=event.unique_id, tenant=event.tenant,
             header=event.headers.get("x-kept"), main=threading.current_thread().name)
-        publish("pushed", {}, id=event.id)
+        with ThreadPoolExecutor(1) as pool:  # whose thread has none of the handler's context
+            pool.submit(publish, "pushed", {}, id=event.id).result()
         if event.id == "stop":
             breakpoint()
         if event.id == "fail":
@@ -71,7 +73,8 @@ class Laptop:
 
     def follow(self, *filters):
         options = ("--port", free_port(), "--from", self.url, *filters)
-        dev = self.project.start("dev", *options, env=self.env)
+        productions = {"HOOKGATE_REDIS_URL": self.env["REDIS_URL"]}  # which `dev` must ignore too
+        dev = self.project.start("dev", *options, env=self.env | productions)
         wait_for(lambda: dev.poll() is not None or "Following" in dev.output)
         assert dev.poll() is None, dev.output
         return dev

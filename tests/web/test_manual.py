@@ -61,6 +61,8 @@ def pay(project, port, id, path="/stripe/webhook/"):
 
 
 def test_the_fastapi_and_flask_examples(reader):
+    cache = f"redis://127.0.0.1:{free_port()}"
+    reader.set_env(HOOKGATE_REDIS_URL=reader.env["REDIS_URL"], REDIS_URL=cache)
     fastapi = gunicorn(reader, "-k", "asgi", "fastapi_app:app")
     pay(reader, fastapi, "1", "/webhooks/hooks/stripe")
     pay(reader, fastapi, "2", "/stripe/webhook")
@@ -71,12 +73,14 @@ def test_the_fastapi_and_flask_examples(reader):
 def test_replacing_a_view_runs_no_event_twice(reader):
     (reader.directory / "shop/__init__.py").touch()
     reader.run("-m", "django", "migrate", "--run-syncdb", program="python")
+    reader.start("worker")
     application = "django.core.wsgi:get_wsgi_application()"
     old, new = gunicorn(reader, application, env={"URLS": "old"}), gunicorn(reader, application)
     for id, ports in {"a": (old, new), "b": (new, new), "c": (new, old), "d": (old,)}.items():
         for port in ports:
             pay(reader, port, id)
-            reader.drain("--concurrency", 1)
+            if port == new:
+                reader.wait_status("stripe", id, "done")
     assert reader.counts("stripe") == {"done": 3}
     with closing(sqlite3.connect(reader.directory / "db")) as database:
         paid = [invoice for (invoice,) in database.execute("SELECT invoice FROM shop_payment")]

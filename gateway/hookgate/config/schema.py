@@ -18,6 +18,7 @@ from hookgate.senders.options import Seconds, SenderOptions
 APP = "app"  # the built-in source of published events
 DAY = 86_400
 ENCRYPTION_KEY = "HOOKGATE_ENCRYPTION_KEY"
+REDIS_URLS = ("HOOKGATE_REDIS_URL", "REDIS_URL")  # an application's own may be its cache
 LOCAL_FORWARDS = "HOOKGATE_LOCAL_FORWARDS"  # set by `hookgate dev --from` for its worker
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -204,8 +205,9 @@ class Config(Table, frozen=True, dict=True):
 
     @property
     def redis_url(self) -> str:
-        if url := os.environ.get("REDIS_URL", "").strip():
-            return url
+        for name in REDIS_URLS:
+            if url := os.environ.get(name, "").strip():
+                return url
         if self.dev_url_file.exists():
             return self.dev_url_file.read_text()
         return "redis://127.0.0.1:6379"

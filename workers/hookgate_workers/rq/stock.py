@@ -8,6 +8,7 @@ from contextlib import suppress
 from rq import get_current_job
 
 from hookgate.config.loading import load_config
+from hookgate.config.schema import REDIS_URLS
 from hookgate.errors import HookgateError
 from hookgate.store.figures.tally import Tally
 from hookgate.store.queue.claims import Claims
@@ -28,7 +29,7 @@ def run_current_job() -> None:
     if job is None:
         raise HookgateError("only an RQ worker calls this function")
     if url := url_of(job.connection):
-        os.environ["REDIS_URL"] = url  # the worker's --url wins, also for publish()
+        os.environ.update(dict.fromkeys(REDIS_URLS, url))  # --url wins, also for publish()
     configure_logging()
     config = load_config()
     store = Store(config)

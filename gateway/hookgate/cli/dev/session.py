@@ -19,7 +19,7 @@ from hookgate.cli.dev.private_redis import private_redis
 from hookgate.cli.send import post
 from hookgate.cli.serve import default_port
 from hookgate.config.loading import config_path, env_files, load_config
-from hookgate.config.schema import LOCAL_FORWARDS, Config
+from hookgate.config.schema import LOCAL_FORWARDS, REDIS_URLS, Config
 from hookgate.errors import HookgateError
 from hookgate.process.startup import python_module, require_free
 from hookgate.store.store import Store
@@ -57,7 +57,8 @@ def develop(
         password = f"the password in {_PASSWORD}"  # not printed: it may be production's too
         if not os.environ.get(_PASSWORD, "").strip():
             password = env[_PASSWORD] = secrets.token_urlsafe(12)
-        session = _Session(env | {"REDIS_URL": redis_url}, port)
+        urls = dict.fromkeys(REDIS_URLS, redis_url)
+        session = _Session(env | urls, port)
         stack.callback(session.stop)
         session.restart(*session.commands)
         if not wait_until_listening(session.processes["serve"], port):
@@ -69,9 +70,7 @@ def develop(
         if sample:
             click.echo(f"Sent a sample. {post(config, *sample)}")
         if follower:
-            os.environ.update(
-                REDIS_URL=redis_url, HOOKGATE_DURABILITY=env.get("HOOKGATE_DURABILITY", "")
-            )
+            os.environ.update(urls, HOOKGATE_DURABILITY=env.get("HOOKGATE_DURABILITY", ""))
             follower.start(Store(config))
         session.watch(config.directory, redis, follower.ended if follower else None)
         if follower and follower.failure:
