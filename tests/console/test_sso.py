@@ -6,6 +6,7 @@ import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from authlib.integrations.flask_client import FlaskOAuth2App
 
 from hookgate.console import sessions
 from hookgate.console.app import create_app
@@ -79,6 +80,32 @@ def test_an_unverified_address_counts_only_if_configured(consoles, provider):
     assert browser.get(f"{API}/me").json["name"] == "sso:someone"
     trusting = consoles(ROLES + "require_verified_email = false")
     assert sign_in(trusting, provider, **claims).status_code == 303
+    assert with_cookie_of(trusting, consoles()).get("/").status_code == 401
+
+
+ANA = {"email": "ana@example.com"}
+VERIFIED = {"email_verified": True}
+
+
+@pytest.mark.parametrize(
+    ("in_token", "in_userinfo", "name"),
+    [
+        (ANA | {"groups": []}, ANA | VERIFIED, "ana@example.com"),
+        (VERIFIED, ANA | {"email_verified": False}, None),
+        (ANA, {"email": "bo@example.net"} | VERIFIED, None),
+        ({"email": "admin", "groups": ["oncall"]} | VERIFIED, {}, "sso:someone"),
+    ],
+)
+def test_an_address_is_verified_only_by_a_claim_that_comes_with_it(
+    consoles, provider, monkeypatch, in_token, in_userinfo, name
+):
+    """The provider on loopback gives the same claims in both places, and others do not."""
+    subject = {"sub": "someone"}
+    monkeypatch.setattr(FlaskOAuth2App, "parse_id_token", lambda *_, **__: subject | in_token)
+    monkeypatch.setattr(FlaskOAuth2App, "userinfo", lambda *_, **__: subject | in_userinfo)
+    browser = consoles()
+    sign_in(browser, provider)
+    assert browser.get(f"{API}/me").json.get("name") == name
 
 
 def test_a_session_works_in_every_console_until_it_ends(consoles, provider, project, monkeypatch):
@@ -95,6 +122,9 @@ def test_a_session_works_in_every_console_until_it_ends(consoles, provider, proj
     with monkeypatch.context() as later:
         later.setattr(sessions.time, "time", lambda now=time.time: now() + 12 * 3600)
         assert second.get("/").status_code == 401
+        assert (
+            with_cookie_of(browser, consoles(ROLES + 'session = "2d"')).get("/").status_code == 401
+        )
     assert second.get("/").status_code == 200
     assert demoted.post("/signout").status_code == 303
     assert [each.get("/").status_code for each in (browser, second, demoted)] == [401] * 3
@@ -126,6 +156,7 @@ def test_a_callback_works_once_and_only_in_the_browser_that_began_it(consoles, p
     assert other.get(callback).status_code == 400
     other.get("/signin")
     assert other.get(callback).status_code == 400
+    assert "Ring" not in other.get("/signin/callback?error=Ring+this+number").text
     assert other.get("/").status_code == 401
     assert [browser.get(callback).status_code for _ in range(2)] == [303, 400]
 

@@ -4,6 +4,7 @@ A session is a signed cookie, so every console accepts it, and Redis need not be
 """
 
 import hmac
+import math
 import secrets
 import time
 from collections.abc import Collection
@@ -25,7 +26,9 @@ class _Cookies(SecureCookieSessionInterface):
 
 
 def keep_sessions(app: Flask, settings: OidcSettings, client_secret: str) -> None:
-    purpose = f"hookgate session 1\0{settings.issuer}\0{settings.client_id}"
+    # A session's address was accepted under one rule, so it must not outlast a change of that.
+    terms = (settings.issuer, settings.client_id, str(settings.require_verified_email))
+    purpose = "\0".join(["hookgate session 1", *terms])
     app.secret_key = hmac.digest(client_secret.encode(), purpose.encode(), "sha256")
     app.session_interface = _Cookies()
     app.config |= {
@@ -62,19 +65,21 @@ def begin(settings: OidcSettings, name: str, address: str, groups: Collection[st
     session.update(
         id=secrets.token_hex(16),
         began=time.time(),
+        lasts=settings.session,
         name=name,
         address=address,
         groups=[group for group in groups if GROUP + group in named],  # a cookie is small
     )
 
 
-def seconds_left(settings: OidcSettings) -> float:
-    return float(session.get("began", 0)) + settings.session - time.time()
+def seconds_left(at_most: float = math.inf) -> float:
+    """A shorter setting cuts a session short. A longer one must not bring back one that ended."""
+    return float(session.get("began", 0) + min(session.get("lasts", 0), at_most)) - time.time()
 
 
 def signed_in(settings: OidcSettings) -> Actor | None:
     """The role is worked out each time, so a change of the configuration holds for everyone."""
-    if "id" not in session or seconds_left(settings) <= 0:
+    if "id" not in session or seconds_left(settings.session) <= 0:
         return None
     role = role_of(settings, session["address"], session["groups"])
     return Actor(session["name"], role, "sso") if role else None

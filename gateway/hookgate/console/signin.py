@@ -53,8 +53,6 @@ def start() -> Response:
 @open_to("anyone")
 def finish() -> Response:
     provider, settings = _sso()
-    if "next" not in session:  # or any link could have its own text shown as the provider's error
-        abort(400, "That sign-in is out of date, or began in another browser.")
     person = provider.identify()
     address = person.address if person.is_verified or not settings.require_verified_email else ""
     name, page = address or f"sso:{person.subject}", session["next"]
@@ -77,7 +75,7 @@ def with_password() -> Response:
 @pages.post("/signout")
 @open_to("viewers")
 def sign_out() -> Response:
-    id, seconds = session.get("id"), sessions.seconds_left(_sso()[1])
+    id, seconds = session.get("id"), sessions.seconds_left()
     session.clear()
     if id:  # so that a copy of the cookie ends too
         console().store.tokens.sign_out(id, seconds)
