@@ -1,5 +1,6 @@
 """Every route, as each kind of caller. A new route is walked as soon as it exists."""
 
+import io
 import time
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 
 from hookgate import endpoints, tenants
 from hookgate.console.app import create_app
+from hookgate.senders import Delivery
 from hookgate.store.redis import keys
 from tests.console.clients import API, bearer, every_route, pages_of
 from tests.console.scenes import hookgate, settle, snapshot, text_of
@@ -169,6 +171,31 @@ def test_a_tenant_replays_only_its_own_and_only_what_has_not_succeeded(scene, pr
     assert [t["id"] for t in client.get(f"{API}/tasks", headers=acme).json["tasks"]] == [task]
 
 
+def test_a_tenant_cannot_release_what_is_held_for_review(scene, project):
+    client, acme = scene.client, bearer("acme", "--tenant", "acme", role="operator")
+    intake = project.store.intake
+    for id in ("first", "again"):
+        delivery = Delivery(id, "order", b"{}", fingerprint="f" * 32)
+        intake.write([intake.entry("shop", delivery, {}, 60, "review", tenant="acme")])
+    held = project.wait_status("shop", "again", "dead")
+    assert client.post(f"{API}/events/{held.job}/replay", headers=acme).status_code == 403
+    order = {"action": "replay", "filters": {"status": ["dead"]}}
+    assert client.post(f"{API}/tasks/preview", json=order, headers=acme).json["count"] == 3
+    task = client.post(f"{API}/tasks", json=order, headers=acme).json["id"]
+    wait_for(lambda: client.get(f"{API}/tasks/{task}").json["state"] == "finished")
+    assert client.get(f"{API}/tasks/{task}").json["results"] == {"replayed": 3, "repeat": 1}
+    assert client.post(f"{API}/events/{held.job}/replay").json == {"result": "replayed"}
+
+
+def test_a_tenant_cannot_have_text_hidden_as_if_it_were_its_secret(scene):
+    client, acme = scene.client, bearer("acme-portal", "--tenant", "acme", role="operator")
+    for text in ("token:acme-portal", scene.other):
+        endpoint = {"url": f"http://127.0.0.1:9/?{text}"}
+        client.put(f"{API}/tenants/acme/endpoints/main", json=endpoint, headers=acme)
+    assert client.get(f"{API}/audit").json["changes"][0]["actor"] == "token:acme-portal"
+    assert client.get(f"{API}/events/{scene.other}").json["job"] == scene.other
+
+
 def test_a_token_for_one_source_does_not_see_the_same_name_in_another(scene, project):
     project.put("hidden-source", "order", 7, tenant="acme")
     client, acme = scene.client, bearer("acme", "--tenant", "acme", "--source", "shop")
@@ -200,6 +227,24 @@ def test_a_tenant_manages_its_endpoint_and_sees_its_replies(project, open_consol
     for path in (f"events/{event['job']}", f"{address}/attempts", "export"):
         shown = client.get(f"{API}/{path}", headers=acme).text
         assert ("replayed" in shown, "admin" in shown) == (True, False), path
+
+
+def test_a_reply_that_quotes_an_endpoints_url_is_stored_without_its_token(project):
+    def quote(request):
+        request.send_response(410)
+        request.send_header("content-length", str(len(request.path)))
+        request.end_headers()
+        request.wfile.write(request.path.encode())
+        request.wfile = io.BytesIO()  # for the server's own reply
+        return 410
+
+    with_tenants(project, LOOPBACK)
+    with customer_server() as customer:
+        customer.answer = quote
+        endpoints.put("acme", "main", url=f"{customer.url}/in?token=of-this-url")
+        project.put("app", "order.paid", 1, tenant="acme")
+        project.drain()
+    assert "/in?[secret]" in project.event("app", 1).handlers[0].attempts[0].detail
 
 
 def test_a_token_is_stored_hashed_and_ends_when_revoked_or_expired(client, project):

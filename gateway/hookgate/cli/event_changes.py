@@ -44,7 +44,8 @@ def change(
         return _change_one(store, action, event, dry_run, as_json)
     bulk = for_bulk(store, query)
     hits = select(store, bulk)[:limit]
-    found, missing = action.would_take(store, hits), sum(hit.status == "missing" for hit in hits)
+    found = action.would_take(store, shell_user(), hits)
+    missing = sum(hit.status == "missing" for hit in hits)
     what = counted(len(found), f"{' or '.join(bulk.statuses)} event".strip())
     if bulk.statuses != query.statuses and not query.cause:
         say("Only dead letters are taken; --status chooses others.", aside=True)

@@ -59,7 +59,9 @@ def confirm(verb: Verb) -> str:
     warnings = []
     if total is None:
         hits = select(store, query, _COUNT_SECONDS)
-        total, with_all = (len(Action(verb, all).would_take(store, hits)) for all in (False, True))
+        total, with_all = (
+            len(Action(verb, all).would_take(store, actor(), hits)) for all in (False, True)
+        )
         warnings = discard_warnings(store, query, hits) if verb == "discard" else []
     return render_template(
         "confirm.html",

@@ -31,6 +31,7 @@ _LEFT_ALONE = {
     "busy": "already queued or running",
     "idle": "no handler has anything to run",
     "running": "a handler is running",
+    "repeat": "its body came before under another ID, so only staff can replay it",
     "changed": "its status has changed, or another of its handlers has yet to run",
 }
 
@@ -60,6 +61,8 @@ class Action(msgspec.Struct, frozen=True):
         name = f"{event.source} event {event.id}"
         if result == "missing":
             raise NotFound(f"{name} is no longer stored")
+        if result == "repeat":
+            raise Forbidden(f"{name}: {_LEFT_ALONE[result]}")
         if result == "busy":
             raise Conflict(f"{name} is already queued or running")
         if result == "running":
@@ -78,13 +81,12 @@ class Action(msgspec.Struct, frozen=True):
             return f"No worker is running. The next will run any handler that is new to {name}."
         return f"{result.capitalize()} {name}."
 
-    def would_take(self, store: Store, hits: list[Hit]) -> list[Hit]:
+    def would_take(self, store: Store, actor: Actor, hits: list[Hit]) -> list[Hit]:
         """Those that it would change now."""
         found = [hit for hit in hits if hit.status != "missing"]
         if self.verb == "discard":
             return found
-        jobs = [hit.job for hit in found]
-        results = store.changes.replay(jobs, all=self.all, handler=self.handler, dry_run=True)
+        results = self._replay(store, actor, [hit.job for hit in found], dry_run=True)
         return [hit for hit, result in zip(found, results, strict=True) if result == "replayed"]
 
     def on_many(self, store: Store, actor: Actor, hits: list[Hit]) -> Iterator[dict[str, str]]:
@@ -133,7 +135,21 @@ class Action(msgspec.Struct, frozen=True):
             return store.changes.discard(
                 jobs, statuses=_STILL_FITS.get(status, [status] * bool(status))
             )
-        return store.changes.replay(jobs, all=self.all, handler=self.handler, actor=actor.name)
+        return self._replay(store, actor, jobs)
+
+    def _replay(
+        self, store: Store, actor: Actor, jobs: list[str], *, dry_run: bool = False
+    ) -> list[str]:
+        """A repeat may be held for review, and a tenant may be who sent it again."""
+        events = zip(jobs, store.history.records(jobs), strict=True) if actor.tenant else ()
+        repeats = {job for job, event in events if event and event.repeat}
+        allowed = [job for job in jobs if job not in repeats]
+        results = iter(
+            store.changes.replay(
+                allowed, all=self.all, handler=self.handler, dry_run=dry_run, actor=actor.name
+            )
+        )
+        return ["repeat" if job in repeats else next(results) for job in jobs]
 
 
 def for_bulk(store: Store, query: Query) -> Query:

@@ -89,7 +89,7 @@ def list_tokens(query: Paging) -> TokenList:
 def create_token(body: NewToken) -> CreatedToken:
     """Create a token for one tenant.
 
-    Only the command line creates others, so that nobody can give themselves lasting access.
+    Only the command line creates others, so that nobody can prolong their own role.
     """
     made = tokens.create_token(
         console().config,

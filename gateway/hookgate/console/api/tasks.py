@@ -63,7 +63,7 @@ def preview_task(body: Bulk) -> Preview:
     if not is_plain or (count := store.history.quick_count(query)) is None:
         hits = select(store, query, 1 if actor().tenant else _COUNT_SECONDS)[: order.limit]
         hits = [h for h in hits if h.status != "missing" and actor().owns(h.source, h.tenant)]
-        count = len(action.would_take(store, hits) if action else hits)
+        count = len(action.would_take(store, actor(), hits) if action else hits)
         warnings = discard_warnings(store, query, hits) if order.verb == "discard" else []
     return Preview(min(count, order.limit or count), as_of, warnings)
 

@@ -5,7 +5,6 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -49,8 +48,8 @@ class StoredEndpoint(msgspec.Struct, frozen=True, omit_defaults=True):
     is_announced: bool = False
 
     def __post_init__(self) -> None:
-        url = urlsplit(self.url)  # a reply may quote it
-        conceal_tenants(*self.secrets(0), url.password or "", url.query)
+        # Not its URL: a tenant's token could put any text there, to hide that from the console.
+        conceal_tenants(*self.secrets(0))
 
     def __repr__(self) -> str:
         return "StoredEndpoint(...)"
