@@ -117,11 +117,15 @@ def test_erase_removes_every_status_everywhere_and_ids_stay(anywhere):
     make(anywhere, "retrying", "retrying", data=private)
     anywhere.store.changes.replay([anywhere.event("shop", "replayed").job], all=True)
     anywhere.put("shop", "order.paid", 1, tenant="acme")
+    replies = {id: keys.REPLY + keys.event_job("shop", id) for id in ("done", "retrying", "kept")}
+    for key in replies.values():
+        anywhere.store.redis.set(key, "what a duplicate gets", ex=60)
     hookgate("events", "erase", "--yes", code=2)
     hookgate("events", "erase", "--ref", "cus_private", input="n\n", code=1)
     assert "erase 4" in hookgate("events", "erase", "--ref", "cus_private", "--dry-run").output
     output = hookgate("events", "erase", "--ref", "cus_private", "--yes").output
     assert "Erased 4 events (1 done, 1 queued, 1 dead, 1 retrying)" in output
+    assert [id for id, key in replies.items() if anywhere.store.redis.exists(key)] == ["kept"]
     assert "append-only file" in output and "backups" in output
     assert "Erased 1" in hookgate("events", "erase", "--tenant", "acme", "--yes").output
     assert anywhere.put("shop", "order.paid", "done", "dead", "replayed") == ["duplicate"] * 3

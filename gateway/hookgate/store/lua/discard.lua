@@ -35,6 +35,7 @@ end
 for _, name in ipairs(request.archived) do
   local source = require('sources').get(name:sub(1, -34))
   figures.count(source.name, 'discarded')
+  redis.call('UNLINK', keys.REPLY .. name)
   require('ids').set_fate(source, name, fates.DISCARDED)
 end
 
