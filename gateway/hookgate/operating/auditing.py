@@ -24,7 +24,7 @@ from hookgate.telemetry.logs import log
 from hookgate.telemetry.redaction import redact
 
 ACTIONS = (
-    *("replay", "discard", "erase", "import", "cancel", "pause", "resume"),
+    *("replay", "discard", "erase", "import", "cancel", "pause", "resume", "catch-up"),
     *("put-tenant", "remove-tenant", "put-endpoint", "rotate-endpoint", "remove-endpoint"),
     *("create-token", "revoke-token", "rekey", "reindex", "use-archive"),
 )

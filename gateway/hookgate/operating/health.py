@@ -1,25 +1,19 @@
 """How the installation is doing. `problems.py` says what of that needs someone's attention."""
 
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
-from typing import Any
 
 import msgspec
 
 from hookgate.config.schema import APP, Config
 from hookgate.errors import HookgateError
+from hookgate.operating.catching_up import CatchUp, last_runs
 from hookgate.operating.tenants import TenantHealth, tenant_health, tenant_sources
 from hookgate.store.figures.stats import Census, Memory, Wait, Worker
 from hookgate.store.store import Store
 
 _WITH_TENANTS_READ = 10  # sources, as each takes several calls to Redis
-
-
-class CatchUp(msgspec.Struct, frozen=True):
-    checked_at: datetime
-    ok: bool
-    message: str
 
 
 class SourceHealth(msgspec.Struct, frozen=True):
@@ -67,7 +61,9 @@ def examine(config: Config, store: Store, *only: str) -> Health:
     for wait in stats.waits([name for name, counted in census.items() if counted.pending]):
         waits[wait.source] = waits[wait.source] or wait
     sources, nothing = [], Census()
-    notes = stats.catch_ups([name for name, source in config.sources.items() if source.catch_up])
+    catch_ups = last_runs(
+        store, [name for name, source in config.sources.items() if source.catch_up]
+    )
 
     def load(name: str) -> tuple[int, int]:
         counted = census.get(name, nothing)
@@ -90,7 +86,7 @@ def examine(config: Config, store: Store, *only: str) -> Health:
                 longest_wait=longest,
                 workers=serving[name],
                 last_hour=last_hour[name],
-                catch_up=_catch_up(notes[name]) if name in notes else None,
+                catch_up=catch_ups.get(name),
                 tenants=tenant_health(store, name, counted.events) if has_tenants else None,
             )
         )
@@ -110,7 +106,3 @@ def examine(config: Config, store: Store, *only: str) -> Health:
         destinations_down=stats.destinations_down(),
         unknown_source=last_hour[""],
     )
-
-
-def _catch_up(note: dict[str, Any]) -> CatchUp:
-    return CatchUp(datetime.fromtimestamp(note["checked_at"], UTC), note["ok"], note["message"])

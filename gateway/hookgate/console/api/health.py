@@ -1,17 +1,19 @@
-"""How the installation is doing, and pausing its sources."""
+"""How the installation is doing, pausing its sources, and their catch-up."""
 
 from typing import Annotated
 
 import msgspec
 
-from hookgate.console.api.routing import Given, Text, call
+from hookgate.console.api.routing import Given, Text, Time, call
 from hookgate.console.context import actor, console
 from hookgate.operating.actions import set_paused
+from hookgate.operating.catching_up import CatchUpState, catch_up_state, request_catch_up
 from hookgate.operating.finding import require_source
 from hookgate.operating.health import Health, examine
 from hookgate.operating.problems import Problem, problems_of
 from hookgate.operating.rejections import Rejections, rejections_of
 from hookgate.operating.running import Handlers, Order, ReleaseState, handler_figures, releases
+from hookgate.operating.words import parse_moment
 from hookgate.store.figures.recent import Period
 from hookgate.store.figures.stats import Cause
 
@@ -45,6 +47,13 @@ class Whose(Given, kw_only=True):
     """With a tenant, only its events."""
 
     tenant: Text = ""
+
+
+class CatchUpOptions(Given, kw_only=True):
+    """With no `since` it goes on from the last run. Tenants that have their own URLs are named."""
+
+    tenant: Text = ""
+    since: Time = ""
 
 
 class Switched(msgspec.Struct):
@@ -96,6 +105,21 @@ def pause_source(source: str, body: Whose) -> Switched:
 def resume_source(source: str, body: Whose) -> Switched:
     """Let a paused source's events run."""
     return _switch(source, body.tenant, False)
+
+
+@call("GET", "/sources/<source>/catch-up")
+def get_catch_up(source: str, query: Whose) -> CatchUpState:
+    """Show how a source's last catch-up went, and whether another is asked for."""
+    return catch_up_state(console().config, console().store, source, query.tenant)
+
+
+@call("POST", "/sources/<source>/catch-up", status=202)
+def start_catch_up(source: str, body: CatchUpOptions) -> CatchUpState:
+    """Have a worker recover the deliveries that never arrived, through the sender's API."""
+    config, store = console().config, console().store
+    since = parse_moment(body.since) if body.since else None
+    request_catch_up(config, store, actor(), source, body.tenant, since)
+    return catch_up_state(config, store, source, body.tenant)
 
 
 def _known(source: str) -> str:

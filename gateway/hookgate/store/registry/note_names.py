@@ -15,6 +15,10 @@ def catch_up_state(source: str, tenant: str) -> str:
     return f"catch-up-state:{catch_up_name(source, tenant)}"
 
 
+def catch_up_request(source: str, tenant: str) -> str:
+    return f"catch-up-request:{catch_up_name(source, tenant)}"
+
+
 def catch_up_lock(source: str, tenant: str) -> str:
     return f"catch-up:{catch_up_name(source, tenant)}"
 

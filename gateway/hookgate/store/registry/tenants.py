@@ -100,6 +100,7 @@ def _end_catch_up(source: str, tenant: str) -> list[Command]:
         ("ZREM", keys.CATCH_UP_DUE + source, tenant),
         ("HDEL", keys.CATCH_UP_FAILING + source, tenant),
         ("DEL", queue_keys.NOTE + note_names.catch_up_state(source, tenant)),
+        ("DEL", queue_keys.NOTE + note_names.catch_up_request(source, tenant)),
     ]
 
 
