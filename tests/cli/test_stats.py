@@ -57,6 +57,7 @@ def test_with_redis_down_each_command_says_so(project, redis_server):
     redis_server.kill()
     for command in (
         *("stats", "rejections", "pause shop", "resume shop", "events list", "events dead"),
+        *("handlers", "releases"),
         *("events tail", "events show shop 1", "events replay --status dead --yes"),
     ):
         assert "Error: Redis is not available" in hookgate(*command.split(), code=1).stderr

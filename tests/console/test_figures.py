@@ -1,5 +1,6 @@
 """Handlers, releases, and an overview of very many sources."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from hookgate.operating.running import handler_figures, releases
 from hookgate.store.figures.recent import Recent
 from hookgate.store.figures.tally import Tally
-from tests.console.scenes import make, many_sources, text_of
+from tests.console.scenes import hookgate, make, many_sources, text_of
 from tests.harness import SteppedClock, wait_for
 
 
@@ -30,6 +31,10 @@ def test_a_handlers_figures_add_up_over_processes(client, project):
     assert text.endswith(
         "a name: with spaces shop in no running worker 60 1.0 4 6.7% 100 ms 500 ms 0"
     )
+    printed = " ".join(hookgate("handlers", "--source", "shop").stdout.split())
+    assert "shop a name: with spaces 60 1.0 4 100 ms 500 ms 0 in no running worker" in printed
+    lines = hookgate("handlers", "--order", "time", "--json").stdout.splitlines()
+    assert [json.loads(line)["handler"] for line in lines] == ["slow", "a name: with spaces"]
     assert project.store.stats.totals()["shop"]["run:sum"] == 806_000_000
 
 
@@ -52,6 +57,10 @@ def test_workers_report_their_handlers_and_their_releases(client, project):
     assert (newest.is_newest, [w.concurrency for w in newest.workers]) == (True, [3])
     assert (earlier.only_here, earlier.missing) == ([("shop", "retired")], [("shop", "added")])
     assert f"Release {earlier.name} earlier" in text_of(client.get("/workers"))
+    printed = hookgate("releases").stdout
+    assert "1 of slow" in printed and "Not in the newest: retired of shop" in printed
+    lines = hookgate("releases", "--json").stdout.splitlines()
+    assert [json.loads(line)["name"] for line in lines] == [newest.name, earlier.name]
     in_rq = client.get("/rq/0/data/workers.json").json["workers"]
     assert "busy: 1 of slow" in [worker["current_job"] for worker in in_rq]
 

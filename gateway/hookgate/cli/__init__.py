@@ -16,6 +16,8 @@ COMMANDS = {
     "console": "hookgate.cli.console:console",
     "events": "hookgate.cli.events:events",
     "stats": "hookgate.cli.stats:stats",
+    "handlers": "hookgate.cli.running:handlers",
+    "releases": "hookgate.cli.running:releases",
     "rejections": "hookgate.cli.stats:rejections",
     "pause": "hookgate.cli.stats:pause",
     "resume": "hookgate.cli.stats:resume",
