@@ -2,6 +2,8 @@
 
 import os
 import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -80,6 +82,7 @@ def serve(config: Config, host: str, port: int) -> None:
     require_free(host, port)
     log.info("console", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/")
     threading.Thread(target=app.extensions["hookgate"].tasks.watch, daemon=True).start()
+    threading.Thread(target=_read_ahead, args=[app.extensions["hookgate"]], daemon=True).start()
     uvicorn.run(
         WSGIMiddleware(app),  # type: ignore[arg-type]
         host=host,
@@ -97,6 +100,15 @@ def serve(config: Config, host: str, port: int) -> None:
 @open_to("anyone")
 def alive() -> Response:
     return Response("alive\n", mimetype="text/plain")
+
+
+def _read_ahead(console: Console) -> None:
+    """With thousands of sources, adding up the last hour takes too long to leave to a page."""
+    while True:
+        with suppress(HookgateError):  # the pages say why the store cannot be used
+            console.store.stats.recent("hour")
+            console.store.stats.handlers.recent("hour")
+        time.sleep(60)
 
 
 def _require_readable() -> None:

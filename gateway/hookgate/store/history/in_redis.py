@@ -213,13 +213,14 @@ class RedisHistory:
         statuses = {"queued" if s == "running" else s for s in query.statuses or STATUSES}
         if query.as_of and "retrying" in statuses:
             statuses |= {"queued", "dead"}
-        return [
-            f"{keys.INDEX}{source}:{status}:{type}"
+        kinds = [
+            (source, type)
             for source, types in self.types(query.source).items()
             for type in types
             if not type or fits(type)
-            for status in statuses
         ]
+        # By status, so that the empty ones are side by side, where find.lua skips them quickly.
+        return [f"{keys.INDEX}{s}:{status}:{type}" for status in statuses for s, type in kinds]
 
     def _packed_payloads(self, names: Sequence[str]) -> dict[str, bytes | None]:
         return dict(zip(names, self._values(keys.BODY, names), strict=True))

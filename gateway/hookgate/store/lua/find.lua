@@ -23,9 +23,15 @@ end
 
 -- With thousands of indexes, what is done for each must be little: no formatting, and one sort.
 local by_score, first, last = range .. 'BYSCORE', ('%d'):format(request.first), ('%d'):format(request.last)
-for _, index in ipairs(request.indexes) do
-  local found = call(by_score, index, first, last, 'WITHSCORES', 'LIMIT', '0', '1')
-  if found[1] then heads[#heads + 1] = {order = found[2] * sign, id = found[1], index = index} end
+local indexes, GROUP = request.indexes, 16 -- most are empty, and one call rules out a group of those
+for start = 1, #indexes, GROUP do
+  local stop = math.min(start + GROUP - 1, #indexes)
+  if call('EXISTS', unpack(indexes, start, stop)) > 0 then
+    for n = start, stop do
+      local found = call(by_score, indexes[n], first, last, 'WITHSCORES', 'LIMIT', '0', '1')
+      if found[1] then heads[#heads + 1] = {order = found[2] * sign, id = found[1], index = indexes[n]} end
+    end
+  end
 end
 table.sort(heads, function(a, b) return a.order > b.order end)
 while #heads > 0 and (#rows < request.limit or heads[#heads].order * sign == rows[#rows][1]) do
