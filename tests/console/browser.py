@@ -30,11 +30,17 @@ PREFERENCES = {
     "fission.autostart": False,
     "layout.css.prefers-color-scheme.content-override": 0,  # dark; Chromium's tests have both
 }
+# Each call to a browser is slow, so Tab is pressed in bursts, and does nothing once it has arrived.
+_STOP_AT = """
+const hasArrived = () => document.activeElement.matches(arguments[0]);
+window.onkeydown = hasArrived() ? null : (event) => !hasArrived();
+return hasArrived();
+"""
 
 
 class Browser:
     def __init__(self, driver, base):
-        self.driver, self.base = driver, base
+        self.driver, self.base, self._look = driver, base, None
 
     def open(self, path):
         self.driver.get(self.base + path)
@@ -62,10 +68,10 @@ class Browser:
 
     def tab_to(self, selector):
         """Fails if the Tab key never gets there."""
-        for _ in range(80):
-            if self.value("document.activeElement.matches(arguments[0])", selector):
+        for _ in range(10):
+            if self.driver.execute_script(_STOP_AT, selector):
                 return
-            self.press(Keys.TAB)
+            self.press(Keys.TAB * 8)
         raise AssertionError(f"the keyboard does not reach {selector}")
 
     def follow(self, selector):
@@ -86,6 +92,9 @@ class Browser:
 
     def look(self, scheme, width):
         """Firefox is always dark."""
+        if self._look == (scheme, width):
+            return
+        self._look = scheme, width
         if self.driver.name == "firefox":
             size = {"width": width, "height": HEIGHT}
             self.driver.browsing_context.set_viewport(self.driver.current_window_handle, size)

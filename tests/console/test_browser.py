@@ -45,21 +45,24 @@ def test_every_page_is_legible_and_the_main_paths_need_no_mouse(
         check_pausing_a_tenant(browser)
         check_the_dashboard(browser, project, paths)
         check_discarding(browser, project)
-        check_that_a_viewer_has_no_controls(browser, provider, paths, project)
+        if start is chromium:  # it reads the markup, which is the same for both
+            check_that_a_viewer_has_no_controls(browser, provider, paths, project)
 
 
 def check_legibility(browser, paths, looks):
     faults = {}
     for name, path in paths.items():
         browser.open(path)
+        looks = looks[::-1]  # so that each page is first judged as it was loaded
         for scheme, width in looks:
             browser.look(scheme, width)
-            assert browser.value("innerWidth") == width
-            assert browser.value(f"matchMedia('(prefers-color-scheme: {scheme})').matches")
+            has_scheme = f"matchMedia('(prefers-color-scheme: {scheme})').matches"
+            assert browser.value(f"[innerWidth, {has_scheme}]") == [width, True]
             faults[name, scheme, width] = browser.driver.execute_script(LEGIBILITY)
         assert [error for error in browser.errors() if paths["error"] not in error] == []
     assert not any(faults.values()), "\n".join(f"{page} {of}" for page, of in faults.items() if of)
 
+    browser.look("dark", PHONE)
     browser.open("/workers")  # the check can fail
     spoil = "Object.assign(document.querySelector('.brand').style, arguments[0])"
     browser.value(spoil, {"opacity": "0.3", "minWidth": "900px"})
@@ -75,6 +78,7 @@ def check_that_focus_outlasts_redrawing(browser, paths):
         browser.open(path)
         browser.tab_to(control)
         browser.value("window.first = document.activeElement")
+        browser.value("document.dispatchEvent(new Event('visibilitychange'))")  # ours redraw at it
         browser.until(lambda: browser.value("!window.first.isConnected"))
         assert browser.value("document.activeElement.matches(arguments[0])", control)
 

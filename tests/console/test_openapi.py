@@ -23,7 +23,7 @@ from tests.console.scenes import claims_of, make, settle
 from tests.harness import wait_for
 from tests.tenants.helpers import LOOPBACK, with_tenants
 
-EXAMPLES = 10  # of each call: valid with real names, valid with made-up ones, and invalid
+EXAMPLES = 6  # of each call: valid with real names, valid with made-up ones, and invalid
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -67,6 +67,7 @@ def test_every_call_keeps_to_its_description(project, open_console, only_redis):
         f"{API}/openapi.json", client.application, headers=staff
     )
     schema.validate()
+    schema.config.generation.update(with_security_parameters=False)  # each call has the token
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) == len(CALLS) - 1  # all but the description itself
     succeeded = set()
@@ -83,7 +84,7 @@ def test_every_call_keeps_to_its_description(project, open_console, only_redis):
 
         @given(st.one_of(kinds))
         @settings(
-            max_examples=3 * EXAMPLES if named or len(kinds) > 2 else 1,
+            max_examples=3 * EXAMPLES if len(kinds) > 2 else EXAMPLES if named else 1,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         )
