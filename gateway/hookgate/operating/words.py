@@ -16,6 +16,18 @@ FIXES = {
     "malformed_header": "The signature is in another format: check this source's `sender`.",
     "wrong_url": "This sender signs the URL. Set `public_url` to the address that it was "
     "given.{url}",
+    "wrong_account": "It was signed for another account, or its URL lacks the verify token. If it "
+    "is yours, correct this source's `account` or `mode`, or the URL at the sender.",
+    "bad_claim": "The token was not made for this source. The reply names the claim: compare it "
+    "with the sender's settings and this source's.",
+    "foreign_key": "It was signed with a key from somewhere that this source does not trust. If it "
+    "is genuine, check this source's `sender`, and where it takes keys from.",
+    "unknown_key": "The sender does not publish the key that it names: often a forgery, or a "
+    "request from the sender's other environment.",
+    "expired_key": "The key or certificate that signed it is out of date. Check this machine's "
+    "clock (NTP). If it is right, an old request was resent.",
+    "key_unavailable": "The sender's public key could not be fetched. See that the ingress can "
+    "reach the sender over HTTPS.",
     "content_encoding": "The body is not as it was signed. Turn off compression of requests at "
     "the sender or the proxy.",
     "bad_handshake": "The sender's check of the URL failed: compare its verify token or secret "
@@ -28,6 +40,10 @@ FIXES = {
     "or, if it has left, delete its webhook at the sender.",
     "method": "It was not a POST: often a browser, or a health check that belongs at /healthz.",
     "too_large": "The body is past this source's limit. If it is genuine, raise its `max_body`.",
+    "inflates_too_large": "The body is past this source's limit once it is decompressed. If it is "
+    "genuine, raise its `max_body`.",
+    "no_secret": "The source waits for the sender's handshake, which brings its secret. Create the "
+    "webhook at the sender again, or copy the secret to this ingress's `secret_file`.",
     "headers_too_large": "No sender's headers are this large: it was a scanner, or a proxy that "
     "adds headers in a loop.",
     "malformed_request": "It was not HTTP/1.1: often a scanner, or HTTPS sent to this plain port. "
