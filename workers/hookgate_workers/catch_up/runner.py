@@ -193,6 +193,8 @@ def _whose(report: Report) -> dict[str, str]:
 
 def _is_due(store: Store, name: str, every: float) -> bool:
     last = store.notes.get(note_names.catch_up_status(name))
+    if Schedule(store.redis, name).requested():
+        return True
     return not last or not last.get("finished", True) or time.time() >= last["checked_at"] + every
 
 
@@ -204,15 +206,25 @@ def _take_turn(
     stop: threading.Event,
     lost: Callable[[], bool],
 ) -> None:
-    feed = _feed(config, report.source, store, client, report.tenant)
-    run, end = Run(store, report, feed.target, stop), time.monotonic() + TURN
-    run.should_end = lambda: lost() or time.monotonic() > end
-    _work(feed, run, None)
-    for problem in report.problems:
-        log.error("catch-up problem", **_whose(report), problem=problem)
-    if report.first or report.missing or report.requested or report.recovered:
-        log.info("catch-up", **_whose(report), summary=report.summary)
-    _record(store, report, run)
+    schedule = Schedule(store.redis, report.source)
+    request = schedule.requested(report.tenant)
+    since = request.since if request else None
+    try:
+        feed = _feed(config, report.source, store, client, report.tenant)
+        run, end = Run(store, report, feed.target, stop), time.monotonic() + TURN
+        run.should_end = lambda: lost() or time.monotonic() > end
+        _work(feed, run, since)
+        scan = run.state.scan
+        if since is not None and not report.finished and scan and scan.since > since:
+            request = None  # an earlier scan took the whole turn, so it waits for the next
+        for problem in report.problems:
+            log.error("catch-up problem", **_whose(report), problem=problem)
+        if report.first or report.missing or report.requested or report.recovered:
+            log.info("catch-up", **_whose(report), summary=report.summary)
+        _record(store, report, run)
+    finally:  # after a failure too, or it would be due without a break
+        if request:
+            schedule.end_request(report.tenant, request)
 
 
 def _work(feed: Feed, run: Run, since: float | None) -> None:

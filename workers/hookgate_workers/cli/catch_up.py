@@ -11,6 +11,8 @@ import msgspec
 from hookgate.cli.options import Moment
 from hookgate.config.loading import load_config
 from hookgate.errors import HookgateError
+from hookgate.operating.access import shell_user
+from hookgate.operating.auditing import audited
 from hookgate.senders.names import checked_tenant
 from hookgate.store.registry.note_names import catch_up_name
 from hookgate.store.registry.schedule import Schedule
@@ -32,7 +34,17 @@ def catch_up_command(
     """Recover the deliveries that never arrived, through the sender's API."""
     config = load_config()
     store = Store(config)
-    run = partial(catch_up, config, source, store, since=since, dry_run=dry_run)
+
+    def run(tenant: str) -> Report:
+        work = partial(catch_up, config, source, store, tenant=tenant, since=since, dry_run=dry_run)
+        if dry_run:
+            return work()
+        facts = {"source": source, "tenant": tenant, "since": since}
+        with audited(store, shell_user(), "catch-up", **facts) as entry:
+            report = work()
+            entry.change.count = report.requested + report.recovered
+        return report
+
     if tenant is not None or not config.source(source).has_tenant_urls:
         all_well = _say(run(tenant="" if tenant is None else checked_tenant(tenant)), as_json)
     else:
