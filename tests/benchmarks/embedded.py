@@ -1,11 +1,13 @@
 """hookgate in a user's application, replying from a worker, and with tracing on."""
 
 import threading
+import timeit
 from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import median
 
+from hookgate.telemetry import tracing
 from tests.benchmarks.load import BenchmarkFailed, Load, send
 from tests.benchmarks.measure import drain, scaled, start_ingress
 from tests.benchmarks.scenarios import accept_for_a_while, unsent
@@ -24,6 +26,11 @@ urlpatterns, app = [path("hooks/github", django_view("github"))], get_wsgi_appli
 """
 HOSTS = {
     "Mounted in FastAPI, uvicorn": (_FASTAPI + 'app.mount("", ingress_app())', _UVICORN),
+    "The same, with the garbage collector relaxed": (
+        _FASTAPI + 'app.mount("", ingress_app())\nimport gc\ngc.freeze()\ngc.set_threshold(50_000)',
+        _UVICORN,
+    ),
+    "`ingress_app()` alone, uvicorn": ("app = ingress_app()", _UVICORN),
     "A route in FastAPI, uvicorn": (
         _FASTAPI + 'app.add_route("/hooks/github", starlette_view("github"), methods=["POST"])',
         _UVICORN,
@@ -63,6 +70,13 @@ def run(rounds):
         print(f"| {name} | {median(rates):,.0f} | {share:.0%} | {handled} |")
     p50, p99 = map(median, zip(*replies, strict=True))
     print(f"\nA reply from an idle worker: {p50:.1f} ms at p50, {p99:.1f} ms at p99")
+    print(f"Tracing's hooks while it is off: {_hooks_while_off() * 1e9:.0f} ns for an event")
+
+
+def _hooks_while_off():
+    """Too little to show in a rate, so they are timed alone: a forward's, and each event's."""
+    code = "origin.get()\nwith call('POST', '') as note_status: note_status(200)"
+    return min(timeit.repeat(code, globals=vars(tracing), number=100_000)) / 100_000
 
 
 def _own(env):
