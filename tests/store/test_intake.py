@@ -1,5 +1,6 @@
 """accept.lua's results, and the stored format."""
 
+import gc
 import random
 from datetime import UTC, datetime
 
@@ -99,3 +100,16 @@ def test_an_error_in_the_last_batch_leaves_none_before_it_unconfirmed(project):
         pytest.raises(StoreError, match="0 of 1"),
     ):
         converse(connection, writing(entries, Proofs(replicas=1)))
+
+
+def test_a_check_leaves_no_cycle_for_the_garbage_collector(project):
+    """The ingress makes one every 2 s, and seldom collects."""
+    project.store.intake.check()
+    gc.collect()
+    gc.disable()
+    try:
+        for _ in range(50):
+            project.store.intake.check()
+        assert gc.collect() < 50
+    finally:
+        gc.enable()

@@ -56,7 +56,7 @@ def proofs_of(ask: Ask, durability: str, promotable: int | None = None) -> Proof
                 problem = f"a write must reach a replica, but {error}"
                 fix = 'To rely on its disk alone, set durability = "disk" under [redis]'
                 raise type(error)(f"{problem}. {fix}") from None
-            no_replica = error
+            no_replica = type(error)(str(error))  # its traceback would make a cycle of this frame
     try:
         return proofs._replace(disk=True, waits_for_disk=_must_wait(ask, info, settings, proofs))
     except HookgateError as error:
