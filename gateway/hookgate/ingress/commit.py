@@ -141,14 +141,13 @@ class GroupCommit:
     def _finish(self, batch: list[_Waiting], results: list[str] | Exception) -> None:
         del self._in_flight[id(batch)]
         self._large_writes -= batch[0].is_large
+        if batch is self._newest:
+            self._newest = None
         if isinstance(results, Exception):
             self._report(results)
             queue = self._large if batch[0].is_large else self._small
             queue.extendleft(reversed(batch))  # the timer sends them again
             self._hold_until = self._next_opening = time.monotonic() + _SLOW / 2
-        if batch is self._newest:
-            self._newest = None
-        if isinstance(results, Exception):
             return
         if self._problem:
             log.info("storing again")

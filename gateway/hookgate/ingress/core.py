@@ -16,7 +16,7 @@ from hookgate.errors import ConfigError, HookgateError, Refused
 from hookgate.ingress.body import ORDINARY, BodyReader
 from hookgate.ingress.commit import GroupCommit
 from hookgate.ingress.deadlines import SLOWEST_WRITE
-from hookgate.ingress.endpoint import Endpoint, Verified
+from hookgate.ingress.endpoint import Endpoint, Verified, not_set_up
 from hookgate.ingress.replies import Replies
 from hookgate.ingress.reporting import MAX_LOGGED, Reporter
 from hookgate.ingress.tenants import TenantReceivers
@@ -44,8 +44,7 @@ class Endpoints(dict[str, Endpoint]):
         try:
             endpoint = self[name] = Endpoint(self.config, name, self.store.intake)
         except ConfigError as error:
-            log.error("a source is not set up", source=name, error=str(error))
-            raise Refused("unavailable", "the source is not set up: see the log", 503) from None
+            raise not_set_up(name, error) from None
         return endpoint
 
 

@@ -12,7 +12,8 @@ from hookgate.ingress.deadlines import patience_for
 from hookgate.senders import OK, Delivery, Receiver, Reply, Request, Sender
 from hookgate.senders.keys import LOGIN
 from hookgate.store.messages import Repeats
-from hookgate.store.queue.intake import Entry, Intake
+from hookgate.store.queue.intake import Intake
+from hookgate.store.queue.writing import Entry
 from hookgate.telemetry.logs import log
 
 Verified = tuple[list[Entry], list[Delivery], Reply]
@@ -105,9 +106,14 @@ class Endpoint:
         try:  # another process may have taken it
             self.receiver, self._awaited_secret = receiver_of(self._config, self._name), None
         except ConfigError as error:
-            log.error("a source is not set up", source=self._name, error=str(error))
-            raise Refused("unavailable", "the source is not set up: see the log", 503) from None
+            raise not_set_up(self._name, error) from None
         return self.receiver
+
+
+def not_set_up(source: str, error: ConfigError) -> Refused:
+    """Logs the cause, which is not for the sender to see."""
+    log.error("a source is not set up", source=source, error=str(error))
+    return Refused("unavailable", "the source is not set up: see the log", 503)
 
 
 def _largest_on_loop(sender: Sender) -> int:

@@ -69,7 +69,7 @@ class Reporter:
         line = {"event": "refused", "level": "warning", "source": source, "status": status}
         line |= {"reason": refusal.reason, "error": message, "request_id": request_id}
         self._queue(line | cause)
-        return reply_to(refusal)
+        return _reply_to(refusal, message)
 
     def late(self, source: str, entry: Entry, request_id: str) -> None:
         self._tally.count(source, "late_reply")
@@ -124,7 +124,7 @@ class Reporter:
         write_lines(lines)
 
 
-def reply_to(refusal: Refused) -> Reply:
+def _reply_to(refusal: Refused, message: str) -> Reply:
     headers = [("content-type", "text/plain; charset=utf-8")]
     if refusal.status == 503:
         headers.append(("retry-after", "5"))
@@ -132,4 +132,4 @@ def reply_to(refusal: Refused) -> Reply:
         headers.append(("allow", "POST"))
     if refusal.reason in _CUT_SHORT:
         headers.append(CLOSE)
-    return Reply(refusal.status, f"{safe(str(refusal))}\n".encode(), tuple(headers))
+    return Reply(refusal.status, f"{message}\n".encode(), tuple(headers))

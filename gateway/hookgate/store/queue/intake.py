@@ -27,8 +27,6 @@ from hookgate.store.redis.restores import refuse_ignored_dump
 from hookgate.store.redis.scripts import run_script
 from hookgate.telemetry.tracing import origin
 
-__all__ = ["Entry", "Intake", "Terms"]
-
 RECHECK = 2  # seconds: Redis's settings can change under an open connection
 
 _UNROUTED = [StoredJob("queued")]

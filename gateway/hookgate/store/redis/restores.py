@@ -6,6 +6,7 @@ from pathlib import Path
 
 from redis.connection import Connection
 
+from hookgate.config.schema import LOOPBACK
 from hookgate.errors import ConfigError
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask
@@ -16,12 +17,10 @@ IGNORED_DUMP = (
     '"Restoring" in docs/backups.md'
 )
 
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
-
 
 def refuse_ignored_dump(connection: Connection) -> None:
     """No command tells of a dump, so this works only where we can read Redis's directory."""
-    is_local = getattr(connection, "host", "localhost") in _THIS_MACHINE  # a Unix socket has none
+    is_local = getattr(connection, "host", "localhost") in LOOPBACK  # a Unix socket has none
     if not is_local or ask(connection, "EXISTS", keys.SOURCES, keys.QUEUES):
         return
     settings = settings_of(partial(ask, connection), "dir", "dbfilename")
