@@ -288,6 +288,7 @@ def test_a_stalled_source_does_not_keep_a_key_from_another(project, how, other_c
     shop = project.worker("--source", "shop")
     project.put("shop", "order", *range(5))
     wait_for(lambda: project.event("shop", 4).handlers[0].waiting)
+    project.wait_runs(1)  # a worker that stops hands back a job that has not begun
     if other_comes == "before":
         project.put("github", "push", "a", "b")
         wait_for(lambda: project.event("github", "b").handlers[0].waiting)
