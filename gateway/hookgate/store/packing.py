@@ -1,6 +1,14 @@
-"""An event's headers and body as they are stored: MessagePack, then zstd."""
+"""An event's headers and body as they are stored: MessagePack, then zstd.
+
+The busiest senders repeat far more from one body to the next than within one, so each has a
+dictionary of its field names and URL patterns. Those files are part of the stored format: a frame
+names its dictionary by ID, and can be read only with exactly those bytes.
+"""
 
 import threading
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
 
 import msgspec
 import zstandard
@@ -10,6 +18,10 @@ from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
 
 CHUNK = 256 * 1024  # a larger payload goes around Lua in pieces, so that no call holds Redis up
+
+_DICTIONARIES = {1: "github", 2: "stripe", 3: "shopify"}
+_BY_AGENT = {"GitHub": 1, "Stripe": 2, "Shopif": 3}  # a wrong guess costs only some bytes
+_MOST_WITH_DICTIONARY = 64 * 1024  # a larger body needs larger tables, and gains little
 
 
 class Payload(msgspec.Struct, array_like=True, gc=False):
@@ -23,13 +35,36 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Payload).decode
 
 
-class _Codec(threading.local):
+@cache
+def _dictionary(id: int) -> zstandard.ZstdCompressionDict | None:
+    if not id:
+        return None
+    file = files("hookgate.store") / "dictionaries" / f"{_DICTIONARIES[id]}.zdict"
+    dictionary = zstandard.ZstdCompressionDict(file.read_bytes())
+    tuning = zstandard.ZstdCompressionParameters.from_level(
+        1, source_size=10_000, hash_log=13, min_match=7
+    )
+    dictionary.precompute_compress(compression_params=tuning)
+    return dictionary
+
+
+class _Codecs(threading.local):
+    """By dictionary; 0 is none. zstd's contexts cannot be shared between threads."""
+
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        self.compress = cache(_compressor)
+        self.decompress = cache(_decompressor)
 
 
-_codec = _Codec()
+def _compressor(id: int) -> Callable[[bytes], bytes]:
+    return zstandard.ZstdCompressor(level=1, dict_data=_dictionary(id)).compress
+
+
+def _decompressor(id: int) -> Callable[[bytes], bytes]:
+    return zstandard.ZstdDecompressor(_dictionary(id)).decompress
+
+
+_codecs = _Codecs()
 
 
 def weight_of(payload_size: int) -> int:
@@ -38,11 +73,12 @@ def weight_of(payload_size: int) -> int:
 
 
 def pack(headers: dict[str, str], body: bytes, query: str, trace: str = "") -> bytes:
-    return _codec.compress(_encode((headers, body, query, trace)))
+    agent = headers.get("user-agent", "")[:6] if len(body) <= _MOST_WITH_DICTIONARY else ""
+    return _codecs.compress(_BY_AGENT.get(agent, 0))(_encode((headers, body, query, trace)))
 
 
 def unpack(packed: bytes) -> Payload:
-    return _decode(_codec.decompress(packed))
+    return _decode(_codecs.decompress(zstandard.get_frame_parameters(packed).dict_id)(packed))
 
 
 def read_packed(redis: Redis, event: str) -> bytes:
