@@ -50,7 +50,7 @@ groups:
       - alert: HookgateNeedsAttention
         # The kinds of problem that have no rule of their own.
         expr: >-
-          max by (kind) (hookgate_problems{kind=~"full|dropped|ingress|outdated|suspended|unserved|destination|failing"}) > 0
+          max by (kind) (hookgate_problems{kind=~"archive|full|dropped|ingress|outdated|suspended|unserved|destination|failing"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -110,6 +110,7 @@ def test_each_rule_fires_for_its_fault_and_none_fires_without_one(tmp_path):
         ("BacklogAgeing", {f"backlog_age_seconds{shop}": "0+60"}),
         ("LeftPaused", {f"backlog_age_seconds{shop}": "0+60", f"paused{shop}": "1+0"}),
         ("NeedsAttention", {'problems{kind="failing"}': "1+0"}),
+        ("NeedsAttention", {'problems{kind="archive"}': "1+0"}),
         ("DeadLetters", {'events{source="shop",status="dead"}': "1+0"}),
         ("Rejections", {'rejections_total{source="shop",reason="bad_signature"}': "0+1"}),
         ("SlowAcknowledgements", {fast: "0+5"}),
