@@ -108,7 +108,7 @@ TWILIO = Sender(
     other_schemes=(replace(_SHA1, algorithm=HMAC_SHA256),),
     batch=_Streams(),
     max_body=MIB,
-    time_limit=5,  # that of Conversations; its other products wait 15
+    time_limit=15,  # Conversations gives up after 5, but its event is still stored
     # TwiML for "do nothing": plain text would be sent on to the person.
     reply=Reply(200, b"<Response/>", (("content-type", "text/xml"),)),
     sample={"AccountSid": "AC0001", "From": "+15005550006", "To": "+15005550009"},
