@@ -7,33 +7,45 @@ local STEPS_KEPT = 50
 local MAX_CAUSES = 500
 
 local call, ENDED = redis.call, events.ENDED
-local jobs = {}
+local jobs, names, numbers = {}, {}, {}
+
+-- Lua writes a number as a float would be, which is slow.
+local suffixes = setmetatable({}, {__index = function(known, number)
+  known[number] = '-' .. number
+  return known[number]
+end})
 
 local function id_of(event, job)
-  return job.number and event.name .. '-' .. job.number or event.name
+  return job.number and event.name .. suffixes[job.number] or event.name
 end
 
 jobs.id = id_of
 
 function jobs.fetch(ids)
-  local names = {}
-  for n = 1, #ids do names[n] = (events.name_of(ids[n])) end
-  events.fetch(names)
+  local wanted = {}
+  for n = 1, #ids do
+    local id = ids[n]
+    if not names[id] then names[id], numbers[id] = events.name_of(id) end
+    wanted[n] = names[id]
+  end
+  events.fetch(wanted)
 end
 
 local function numbered(event, number)
   local all = event.jobs
+  local job = all[(number or 0) + 1] -- where it is, unless one has been removed
+  if job and job.number == number then return job end
   for n = 1, #all do
-    local job = all[n]
+    job = all[n]
     if job.number == number then return job end
   end
 end
 
 -- The job with this ID, and its event.
 function jobs.get(id)
-  local name, number = events.name_of(id)
-  local event = events.get(name)
-  return event and numbered(event, number), event
+  if not names[id] then jobs.fetch({id}) end
+  local event = events.get(names[id])
+  return event and numbered(event, numbers[id]), event
 end
 
 function jobs.add_step(event, job, step)
@@ -100,8 +112,8 @@ function jobs.enqueue(event, job, at_front)
 end
 
 function jobs.add(event, handler, replayed)
-  local number
-  while numbered(event, number) do number = (number or 0) + 1 end
+  local number = event.jobs[1] and #event.jobs
+  while numbered(event, number) do number = number + 1 end
   local job = {state = 'done', number = number, handler = handler, replayed = replayed}
   table.insert(event.jobs, job)
   job.queued_at = replayed and clock.now or nil

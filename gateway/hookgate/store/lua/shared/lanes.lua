@@ -30,7 +30,7 @@ function lanes.flow(source_name, class, handler)
   if not flow then
     local name = source_name .. ' ' .. class .. ' ' .. handler
     flow = {name = name, source_name = source_name, class = class, handler = handler, lanes = {},
-      kind = kind_of(class, handler)}
+      kind = kind_of(class, handler), position = #flows + 1, taken = 0}
     known[handler], flows[#flows + 1] = flow, flow
   end
   return flow
@@ -73,7 +73,7 @@ function lanes.lane(flow, tenant)
   local lane = flow.lanes[tenant]
   if not lane then
     local key, is_main = key_of(flow, tenant)
-    lane = {flow = flow, tenant = tenant, key = key, is_main = is_main, front = {}, back = {}, next = 1}
+    lane = {flow = flow, tenant = tenant, key = key, is_main = is_main, front = {}, back = {}, next = 1, taken = 0}
     flow.lanes[tenant], flow[#flow + 1], touched[#touched + 1] = lane, lane, lane
   end
   return lane
@@ -203,6 +203,12 @@ function lanes.save()
   local saving, saved_flows = touched, flows
   touched, flows, by_name = {}, {}, memo(new_table)
   for _, lane in ipairs(saving) do save_lane(lane) end
+  -- Those that got less go first next time. That also keeps an event's handlers in step, so that
+  -- its record is read once for them all.
+  table.sort(saved_flows, function(a, b)
+    if a.taken ~= b.taken then return a.taken < b.taken end
+    return a.position < b.position
+  end)
   for _, flow in ipairs(saved_flows) do
     local tenants = keys.TENANT_TURNS .. flow.name
     if flow.shrank and not flow.has_work then

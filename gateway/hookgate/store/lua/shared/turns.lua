@@ -13,12 +13,12 @@ local turns, all_read = {}, {}
 function turns.deal(members, room, take, least)
   local left = room
   while left > 0 and #members > 0 do
-    local share, open = math.max(math.ceil(left / #members), least or 1), {}
-    for _, member in ipairs(members) do
-      local asked = math.min(share, left)
+    local share, extra, open = math.floor(left / #members), left % #members, {}
+    for n, member in ipairs(members) do
+      local asked = math.min(math.max(n <= extra and share + 1 or share, least or 1), left)
       if asked == 0 then break end
       local taken = take(member, asked)
-      left = left - taken
+      left, member.taken = left - taken, member.taken + taken
       if taken == asked then open[#open + 1] = member end
     end
     members = open
