@@ -1,12 +1,17 @@
 """With no proxy in front, the ingress bounds what a stranger can make it hold."""
 
+import asyncio
 import resource
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
+import uvicorn
+from starlette.responses import PlainTextResponse
+from uvicorn.server import ServerState
 
+from hookgate.ingress import connection
 from tests.harness import is_listening, wait_for
 from tests.ingress.sockets import HEAD, connect, head_of, status_on
 
@@ -140,6 +145,27 @@ def test_a_few_requests_may_be_sent_ahead_of_their_replies(project, open_link):
         replies += (more := few.recv(1000))
         assert more
     assert "Traceback" not in ingress.output
+
+
+def test_a_connection_is_closed_once_it_has_been_idle_but_not_while_it_awaits_a_reply(monkeypatch):
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.1)
+
+    async def slow(scope, receive, send):
+        await asyncio.sleep(0.7)  # longer than both
+        await PlainTextResponse("late")(scope, receive, send)
+
+    async def read_until_closed():
+        config, state = uvicorn.Config(slow, log_config=None), ServerState()
+        async with await asyncio.get_running_loop().create_server(
+            lambda: connection.Connection(config, state, {}), "127.0.0.1", 0
+        ) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            writer.write(b"GET / HTTP/1.1\r\n\r\n" * 2)
+            with closing(writer):
+                return await asyncio.wait_for(reader.read(), 30)
+
+    assert asyncio.run(read_until_closed()).count(b"late") == 2
 
 
 def test_a_request_left_half_sent_is_closed_and_an_idle_connection_is_not(project, open_link):

@@ -5,6 +5,7 @@ This is the only file that relies on the insides of uvicorn's protocol.
 
 import asyncio
 import heapq
+import math
 import resource
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,7 @@ from hookgate.errors import Refused
 MAX_HEAD = 64 * 1024  # bytes of a request's line and headers: twice what nginx lets through
 MAX_HEADERS = 200
 HEAD_SECONDS = 10
+IDLE_SECONDS = 75  # longer than proxies keep their connections, or a request meets a close
 MAX_CONNECTIONS = 4096
 
 _MAX_PIPELINED = 16
@@ -33,23 +35,24 @@ _LINGER_BYTES = 2**20
 class Connection(HttpToolsProtocol):
     _unparsed = 0  # bytes since the parser last gave a whole head or a piece of a body
     _is_refused = False
-    _head_timer: asyncio.TimerHandle | None = None
+    _head_due = _idle_until = math.inf  # on the loop's clock
     _earlier: tuple[RequestResponseCycle, ...] = ()  # still unanswered when a later request came
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._since = self.loop.time()
         self._expect_head()
+        self._check_times()
         if len(self.connections) > _most_connections():
             self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_head_timer()
+        self._timer.cancel()
         self._abandon_requests()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self._idle_until = math.inf
         self._unparsed += len(data)
         if self._is_refused:
             if self._unparsed > _LINGER_BYTES:
@@ -76,13 +79,18 @@ class Connection(HttpToolsProtocol):
                 raise Refused("malformed_request", "too many requests before a reply", 400)
         super().on_headers_complete()
         self.headers = []  # for trailers, which must not pass for headers
-        self._unparsed, self._since = 0, self.loop.time()
-        if self._head_timer:
-            self._stop_head_timer()
+        self._unparsed, self._since, self._head_due = 0, self.loop.time(), math.inf
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
         super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+            self._idle_until = self.loop.time() + IDLE_SECONDS
 
     def _should_upgrade(self) -> bool:
         return True  # so that uvicorn starts no request for an offer: `_feed` reads it again
@@ -115,12 +123,17 @@ class Connection(HttpToolsProtocol):
             raise Refused("headers_too_large", f"the headers are over {limit}", 431)
 
     def _expect_head(self) -> None:
-        self._head_timer = self._head_timer or self.loop.call_later(HEAD_SECONDS, self._time_out)
+        self._head_due = min(self._head_due, self.loop.time() + HEAD_SECONDS)
 
-    def _stop_head_timer(self) -> None:
-        if self._head_timer:
-            self._head_timer.cancel()
-            self._head_timer = None
+    def _check_times(self) -> None:
+        """One timer for the whole connection costs less than uvicorn's for each request."""
+        now = self.loop.time()
+        wait = min(self._head_due - now, self._idle_until - now, HEAD_SECONDS)
+        self._timer = self.loop.call_later(wait if wait > 0 else HEAD_SECONDS, self._check_times)
+        if now >= self._head_due:
+            self._time_out()
+        elif now >= self._idle_until:
+            self.transport.close()
 
     def _time_out(self) -> None:
         is_half_sent = self.scope is not (self.cycle and self.cycle.scope)

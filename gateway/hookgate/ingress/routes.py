@@ -24,21 +24,28 @@ class Routes(Router):
         """With `own_paths`, each source is at its `path` as well."""
         self._ingress = ingress
         self._sources = {f"/hooks/{name}": name for name in config.sources}
+        self._tenant_sources = {
+            f"/hooks/{name}": name for name, one in config.sources.items() if one.has_tenant_urls
+        }
         routes = [Route("/healthz", _alive), Route("/readyz", self._ready)]
         for tail in ("", "/{tenant}", "/", "/{tenant}/"):
             routes.append(Route("/hooks/{source}" + tail, _Hook(self)))
         for name, source in config.sources.items() if own_paths else ():
             for path in (path.rstrip("/") for path in source.paths):
                 self._sources |= {path: name, f"{path}/": name}
-                for tail in ("/{tenant}", "/{tenant}/") if source.has_tenant_urls else ():
-                    routes.insert(0, Route(path + tail, _Hook(self, name)))
+                if source.has_tenant_urls:
+                    self._tenant_sources[path] = name
         super().__init__(routes, redirect_slashes=False, **options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A look-up costs the same for any number of sources, and less than one route's pattern.
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if scope["type"] == "http" and (source := self._sources.get(path)):
-            await self.deliver(source, "", scope, receive, send)
+        source, tenant = self._sources.get(path), ""
+        if not source:
+            path, _, tenant = path.removesuffix("/").rpartition("/")
+            source = tenant and self._tenant_sources.get(path)
+        if source and scope["type"] == "http":
+            await self.deliver(source, tenant, scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
 
@@ -79,14 +86,12 @@ class Answer(Response):
 class _Hook:
     """Not a function, to which Starlette would pass a Request, and only for GET."""
 
-    def __init__(self, routes: Routes, source: str = "") -> None:
+    def __init__(self, routes: Routes) -> None:
         self._routes = routes
-        self._source = source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         found = scope["path_params"]
-        source, tenant = self._source or found["source"], found.get("tenant", "")
-        await self._routes.deliver(source, tenant, scope, receive, send)
+        await self._routes.deliver(found["source"], found.get("tenant", ""), scope, receive, send)
 
 
 def headers_of(raw: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:

@@ -59,7 +59,6 @@ def serve(config: Config, host: str, port: int, processes: int) -> None:
         server_header=False,
         date_header=False,
         backlog=4096,
-        timeout_keep_alive=75,  # longer than proxies keep theirs, or a request meets a close
         timeout_graceful_shutdown=LONGEST_WAIT + 1,
     )
     listener = settings.bind_socket()
