@@ -114,6 +114,25 @@ def test_current_is_validated_too_and_may_be_gone(kind):
     assert outcome.status == "dead" and "the current state" in outcome.error
 
 
+@dataclass
+class Price:
+    amount: Decimal
+    count: int
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        (b'{"amount": 1.5, "count": "2", "other": [{}]}', "application/json"),
+        (b'\xef\xbb\xbf{"amount": "1.5", "count": 2.0}', "application/json"),
+        (b'{"amount": 1.5, "count": 2, "name": "\\ud800"}', "application/json"),
+        (b"amount=1.5&count=2", "application/x-www-form-urlencoded"),
+    ],
+)
+def test_a_model_is_the_same_however_its_body_is_written(body, kind):
+    assert given(Price, body, headers={"content-type": kind})[1] == [Price(Decimal("1.5"), 2)]
+
+
 def test_a_typed_dict_keeps_the_fields_that_it_does_not_declare():
     _, [order] = given(AsTypedDict)
     assert (order["x"], order["lines"][0]["sku"]) == (1, "a")

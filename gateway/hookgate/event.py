@@ -33,6 +33,9 @@ class Headers(Mapping[str, str]):
     def __getitem__(self, name: str) -> str:
         return self._values[name.lower()]
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._values.get(key.lower(), default)  # Mapping's raises and catches on a miss
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Optional, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -38,11 +39,15 @@ def body_reader(function: Callable[..., Any], name: str) -> Callable[[Event], An
         annotation = _annotation(function)
         if annotation is bytes:
             return lambda event: event.body
-        validate = _validator(annotation, "the body")
+        validate, decode = _validator(annotation, "the body"), _decoder(annotation)
     except Exception as error:
         raise _unusable(name, error) from None
 
     def read(event: Event) -> Any:
+        if decode:
+            # What this refuses may be a form, or have a BOM; if not, the long way names the cause.
+            with suppress(ValueError, RecursionError):
+                return decode(event.body)
         try:
             data = event.json
         except BodyError as error:
@@ -92,6 +97,14 @@ def _by_msgspec(annotation: Any) -> Validator:
     msgspec.json.schema(annotation)  # raises for a class that no JSON can become
     # Not strict: a form's values are all text, and many senders give times as numbers.
     return lambda data: msgspec.convert(data, annotation, strict=False, str_keys=True)
+
+
+def _decoder(annotation: Any) -> Callable[[bytes], Any] | None:
+    """Straight from JSON, which is several times quicker, as it skips the fields not asked for."""
+    models = list(_models(annotation))
+    if any(hasattr(model, "__pydantic_validator__") or _is_typed_dict(model) for model in models):
+        return None
+    return msgspec.json.Decoder(annotation, strict=False).decode if models else None
 
 
 def _by_pydantic(annotation: Any) -> Validator:

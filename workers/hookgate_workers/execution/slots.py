@@ -128,6 +128,7 @@ class Slots:
 
     def _end(self, attempt: Attempt) -> None:
         running.set(None)  # a thread that starts now is not this attempt's
+        del attempt.call.event  # so that the next one parses into memory that is still in the cache
         if attempt.programs and attempt.error is None:
             release_marked(attempt.programs)
         attempt.seconds = time.monotonic() - attempt.started
