@@ -1,0 +1,9 @@
+import pytest
+
+from tests.mocks.server import MockApi
+
+
+@pytest.fixture
+def host():
+    with MockApi() as mock:
+        yield mock
