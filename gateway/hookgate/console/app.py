@@ -32,7 +32,8 @@ from hookgate.console.guard import open_to, protect
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating import words
 from hookgate.operating.reading import error_line, last_error
-from hookgate.process.startup import require_free
+from hookgate.process.startup import relax_garbage_collection, require_free
+from hookgate.store.figures.recent import STEPS
 from hookgate.telemetry.logs import log, printable
 from hookgate.telemetry.redaction import redact
 
@@ -80,6 +81,7 @@ def create_app(config: Config) -> Flask:
 def serve(config: Config, host: str, port: int) -> None:
     app = create_app(config)
     require_free(host, port)
+    relax_garbage_collection()
     log.info("console", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/")
     threading.Thread(target=app.extensions["hookgate"].tasks.watch, daemon=True).start()
     threading.Thread(target=_read_ahead, args=[app.extensions["hookgate"]], daemon=True).start()
@@ -103,11 +105,12 @@ def alive() -> Response:
 
 
 def _read_ahead(console: Console) -> None:
-    """With thousands of sources, adding up the last hour takes too long to leave to a page."""
+    """With thousands of sources, adding up an hour or a day is too slow to leave to a page."""
     while True:
         with suppress(HookgateError):  # the pages say why the store cannot be used
-            console.store.stats.recent("hour")
-            console.store.stats.handlers.recent("hour")
+            for period in STEPS:
+                console.store.stats.recent(period)
+                console.store.stats.handlers.recent(period)
         time.sleep(60)
 
 

@@ -1,6 +1,6 @@
 """What needs someone's attention, each with its cause and remedy."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from heapq import nlargest
@@ -58,17 +58,22 @@ class Problem(msgspec.Struct, frozen=True):
     """May hold a sender's or a handler's text."""
 
 
+class _Load(msgspec.Struct):
+    slots: int = 0
+    running: Counter[str] = msgspec.field(default_factory=Counter)
+
+
 def problems_of(config: Config, store: Store, health: Health) -> list[Problem]:
     problems = list(_of_installation(config, health))
     if trouble := archive_problem(store):
         problems.append(Problem("archive", "", *trouble))
     retrying = [source for source in health.sources if source.events["retrying"]]
     sampled = {s.name for s in nlargest(_SAMPLED, retrying, lambda s: s.events["retrying"])}
-    workers = [(w, set(w.sources)) for w in health.workers if not w.is_outdated]
+    loads = _loads(health.workers)
     for source in health.sources:
         if source.is_idle:
             continue
-        problems += _of_source(config, health, source, workers)
+        problems += _of_source(config, health, source, loads)
         if source.name in sampled:
             problems += _failing(store, source)
         elif source.events["retrying"] and source.last_hour["failed"] >= _MANY_FAILING:
@@ -85,6 +90,17 @@ def by_urgency(sources: list[SourceHealth], problems: list[Problem]) -> list[Sou
         sources,
         key=lambda s: (s.name not in troubled and not s.paused, -s.last_hour.get("accepted", 0)),
     )
+
+
+def _loads(workers: list[Worker]) -> dict[frozenset[str], _Load]:
+    """By the sources that they serve, so that workers are not added up again for each source."""
+    loads: dict[frozenset[str], _Load] = defaultdict(_Load)
+    for worker in workers:
+        if not worker.is_outdated:
+            load = loads[frozenset(worker.sources)]
+            load.slots += worker.concurrency
+            load.running.update(worker.running)
+    return loads
 
 
 def _of_installation(config: Config, health: Health) -> Iterator[Problem]:
@@ -114,7 +130,7 @@ def _of_installation(config: Config, health: Health) -> Iterator[Problem]:
 
 
 def _of_source(
-    config: Config, health: Health, source: SourceHealth, workers: list[tuple[Worker, set[str]]]
+    config: Config, health: Health, source: SourceHealth, loads: dict[frozenset[str], _Load]
 ) -> Iterator[Problem]:
     name, events = source.name, source.events
     waiting = counted(events["queued"] + events["retrying"], "event")
@@ -140,7 +156,7 @@ def _of_source(
         text = (
             f"{name}: an event has waited {duration(wait.seconds)}, and {events['queued']:,} in all"
         )
-        why = _why_waiting(health, wait, [worker for worker, served in workers if name in served])
+        why = _why_waiting(health, wait, [load for of, load in loads.items() if name in of])
         yield Problem("backlog", name, f"{text} are queued. {why}".rstrip())
     if dead := events["dead"]:
         text = f"{name}: {counted(dead, 'dead letter')}. Fix the cause and replay, or discard."
@@ -154,7 +170,7 @@ def _whose(source: SourceHealth) -> str:
     return f"(Failing tenants: {failing}.)" if failing else ""
 
 
-def _why_waiting(health: Health, wait: Wait, serving: list[Worker]) -> str:
+def _why_waiting(health: Health, wait: Wait, serving: list[_Load]) -> str:
     if health.suspended or not serving or wait.handler in health.destinations_down:
         return ""  # a problem of its own says so
     if wait.handler == ENDPOINT:
@@ -164,8 +180,8 @@ def _why_waiting(health: Health, wait: Wait, serving: list[Worker]) -> str:
             f"They wait for a key of {wait.handler}, which runs one at a time: "
             "`hookgate events list --status running` shows what holds it."
         )
-    running: Counter[str] = sum((Counter(worker.running) for worker in serving), Counter())
-    slots = sum(worker.concurrency for worker in serving)
+    running = sum((load.running for load in serving), Counter[str]())
+    slots = sum(load.slots for load in serving)
     if running.total() >= slots and not wait.handler.startswith(DESTINATION):
         return (
             f"All {counted(slots, 'slot')} are busy, mostly with {running.most_common(1)[0][0]}: "
