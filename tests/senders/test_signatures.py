@@ -1,13 +1,17 @@
 """Signatures over fields, items and hashes, on requests made by other code."""
 
 import hashlib
+import hmac
 import json
 import time
+from unittest.mock import patch
 from urllib.parse import urlencode
 
 import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hookgate.errors import ConfigError
 from hookgate.ingress.endpoint import _largest_on_loop
@@ -213,3 +217,20 @@ def test_a_secret_works_as_its_dashboard_shows_it(name, secret, key):
     headers = {"webhook-id": "1", "webhook-timestamp": str(NOW)}
     headers["webhook-signature"] = "v1," + b64(mac(key, f"1.{NOW}.{{}}"))
     assert only(receiver(name, secret), post(b"{}", headers)).id == "1"
+
+
+@given(st.dictionaries(st.text(), st.lists(st.text() | st.text(' /\\"\0\n') | st.integers())))
+def test_treezor_signs_its_payload_as_php_writes_it_however_it_is_sent(payload):
+    signed = json.dumps(payload, separators=(",", ":")).replace("/", "\\/").encode()
+    signature = b64(hmac.digest(SECRET.encode(), signed, "sha256"))
+    data = {"object_payload": payload, "object_payload_signature": signature}
+    for body in (json.dumps(data), json.dumps(data, indent="\t", ensure_ascii=False)):
+        assert only(receiver("treezor"), post(body.encode())).body == body.encode()
+
+
+@pytest.mark.parametrize("name", ["microsoft_graph", "adyen", "treezor"])
+def test_a_stranger_cannot_have_odd_json_taken_apart_value_by_value(name):
+    it = Source(name)
+    body = it.signed(key=it.other_key).body[:-1] + b',"":0' * 10_000 + b',"":NaN}'
+    with patch("hookgate.senders.bodies._scan", side_effect=AssertionError):
+        assert refusal(it.receiver, post(body)).status == 401

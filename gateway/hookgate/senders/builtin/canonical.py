@@ -6,8 +6,10 @@ import re
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import quote, urlsplit
+
+import msgspec
 
 from hookgate.errors import Refused
 from hookgate.senders.described import Described
@@ -115,7 +117,22 @@ class _MercadoPago(Described):
         return [b"%s:%s;" % (name, value) for name, value in pairs.items() if value]
 
 
-_STRING_OR_SPACE = re.compile(rb'"(?:[^"\\]|\\.)*+"|\s+', re.S)
+_STRING = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")', re.S)
+_LENIENT_UP_TO = 16_384  # bytes; PHP writes only strict JSON, and any other is slow to take apart
+_UNSPACED = str.maketrans("\0", " ", " \t\r\n")
+
+
+def _as_php_writes(text: str) -> str:
+    """JSON with no space between its values, and with `/` and all but ASCII escaped.
+
+    Anyone can have this run, so all strings are rewritten at once, with no loop in Python.
+    """
+    pieces = _STRING.split(text)
+    if strings := json.loads(f"[{','.join(pieces[1::2])}]"):
+        lines = json.dumps(strings, separators=("\n", ":"))[1:-1]
+        # A NUL, which JSON cannot hold, stands for a string's spaces while the others are removed.
+        pieces[1::2] = lines.replace("/", "\\/").replace(" ", "\0").split("\n")
+    return "".join(pieces).translate(_UNSPACED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,13 +140,12 @@ class _Treezor(Described):
     """It signs one member of the body, as PHP writes JSON."""
 
     def _signed(self, view: View) -> Parts:
-        def rewritten(found: re.Match[bytes]) -> bytes:
-            value: Any = json.loads(found[0]) if found[0].startswith(b'"') else None
-            return b"" if value is None else json.dumps(value).replace("/", "\\/").encode()
-
         try:
-            return [_STRING_OR_SPACE.sub(rewritten, view.get("json:object_payload") or b"")]
-        except ValueError:
+            if len(view.request.body) > _LENIENT_UP_TO:
+                msgspec.json.decode(view.request.body, type=dict[str, msgspec.Raw])
+            payload = view.get("json:object_payload") or b""
+            return [_as_php_writes(payload.decode(errors="surrogatepass")).encode()]
+        except (ValueError, RecursionError):
             raise Refused("bad_signature", "object_payload is not JSON") from None
 
 
