@@ -4,7 +4,7 @@ import pytest
 
 from hookgate import HookgateError
 from hookgate.config.loading import load_config
-from hookgate.config.sources import receiver_of, secrets_of
+from hookgate.config.sources import receiver_of, secrets_of, sender_of
 
 SOURCE = '[sources.shop]\nsender = "github"\n'
 
@@ -96,3 +96,12 @@ def test_a_bad_configuration_names_the_key(load, text, cause):
     with pytest.raises(HookgateError, match=cause) as raised:
         load(text)
     assert "hush" not in str(raised.value)
+
+
+def test_many_sources_share_a_sender_only_if_they_describe_it_alike_and_errors_name_few(load):
+    table = '[sources.s{0}]\nsender = "github"\nsecret_env = "S{0}"\nmax_body = {1}\n'
+    config = load("".join(table.format(n, 1 + n % 2) for n in range(60)))
+    assert sender_of(config, "s0") is sender_of(config, "s2")
+    assert [sender_of(config, name).max_body for name in ("s0", "s1")] == [1, 2]
+    with pytest.raises(HookgateError, match=r"s48, s49, \.\.\.$"):
+        config.source("other")

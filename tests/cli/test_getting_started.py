@@ -287,6 +287,7 @@ def test_send_takes_data_from_an_argument_a_file_or_standard_input(project):
         (("send", "nope", "push"), {}, "the configuration has: github, shop"),
         (("send", "github", "push", "--data", "event.json"), {}, "write @FILE"),
         (("send", "github", "push", "--data", "@none"), {}, "cannot read none"),
+        (("send", "github", "push", "--data", "[" * 700 + "]" * 700), {}, "nested too deeply"),
         (("send", "github", "push", "--url", "nowhere"), {}, "check --url"),
         (("send", "github", "push", "--header", "X-Team"), {}, "--header must be like"),
         (("init", "paypall"), {}, "did you mean 'paypal'"),

@@ -8,6 +8,7 @@ import click
 from hookgate.cli.filters import open_store, text_option
 from hookgate.cli.options import Moment
 from hookgate.cli.output import as_json, say, say_json, say_table
+from hookgate.operating.auditing import AuditFilter, find_changes
 from hookgate.operating.words import stamp
 
 _PAGE = 500
@@ -28,8 +29,6 @@ _HEADER = ("TIME (UTC)", "ACTOR", "ACTION", "COUNT", "WHAT")
 @as_json
 def audit(limit: int | None, as_json: bool, **filters: Any) -> None:
     """List who changed what, newest first."""
-    # Imported here, since `hookgate --help` loads every command.
-    from hookgate.operating.auditing import AuditFilter, find_changes
 
     store, after, shown = open_store()[1], None, 0
     most = (limit if limit is not None else 0 if as_json else 50) or sys.maxsize

@@ -39,8 +39,7 @@ def named_event(
 
 def say_events(events: Sequence[EventRecord], as_json: bool, *, header: bool = True) -> None:
     if as_json:
-        for event in events:
-            say_json(summary_of(event))
+        say_json(*map(summary_of, events))
     else:
         rows = [
             (words.stamp(e.received_at), e.source, e.type, e.id, e.status, last_error(e))
@@ -123,8 +122,7 @@ def tail(store: Store, query: Query, limit: int, as_json: bool) -> None:
 def dead(store: Store, as_json: bool) -> None:
     causes = store.stats.causes()
     if as_json:
-        for cause in causes:
-            say_json(cause)
+        say_json(*causes)
         return
     rows = [
         (c.digest[:8], c.count, c.source, c.handler, words.ago(c.last_at), c.example)

@@ -9,7 +9,7 @@ import click
 from hookgate.cli.filters import filtered, open_store
 from hookgate.cli.output import as_json
 
-# The commands import their work themselves, since `hookgate --help` loads this module.
+# Each command imports its own work, so that a list does not wait for the senders or the archive.
 
 _named = click.argument("named", metavar="[SOURCE ID]", nargs=-1)
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hookgate.cli.options import Moment
 from hookgate.config.loading import load_config
 from hookgate.config.schema import Config
-
-if TYPE_CHECKING:
-    from hookgate.store.store import Store
+from hookgate.operating.finding import checked
+from hookgate.store.history.interface import Query
+from hookgate.store.store import Store
 
 _STATUS = click.Choice(["queued", "running", "retrying", "done", "dead", "unhandled"])
 _TIME = "30m, 2h, 3d, or 2027-01-31T09:00 (UTC)"
@@ -57,8 +57,7 @@ _OPTIONS = [
 ]
 
 
-def open_store(*, with_history: bool = True) -> tuple[Config, "Store"]:
-    from hookgate.store.store import Store  # `hookgate --help` loads every command
+def open_store(*, with_history: bool = True) -> tuple[Config, Store]:
 
     config = load_config()
     store = Store(config)
@@ -75,8 +74,6 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: Any) -> None:
-        from hookgate.operating.finding import checked
-        from hookgate.store.history.interface import Query
 
         config, store = open_store()
         query = Query(**{name: options.pop(name) for name in _FIELDS})

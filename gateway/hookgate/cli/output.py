@@ -27,12 +27,11 @@ def say_heading(text: str) -> None:
 
 
 def say_block(text: str, indent: str = "  ") -> None:
-    for line in safe(text, "\n\t").rstrip("\n").split("\n"):
-        click.echo(indent + line)
+    click.echo(indent + safe(text, "\n\t").rstrip("\n").replace("\n", "\n" + indent))
 
 
-def say_json(value: object) -> None:
-    click.echo(json.dumps(msgspec.to_builtins(value)))
+def say_json(*values: object) -> None:
+    click.echo("".join(json.dumps(msgspec.to_builtins(v)) + "\n" for v in values), nl=False)
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, cut: bool = True) -> None:
@@ -43,12 +42,17 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, cut: b
     lines += [[f"{v:,}" if isinstance(v, int) else safe(str(v)) for v in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST) for column in zip(*lines, strict=True)]
     room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths[:-1])
-    for number, line in enumerate(lines):
-        if cut and sys.stdout.isatty() and len(line[-1]) > (most := max(room, 30)):
+    most = max(room, 30) if cut and sys.stdout.isatty() else sys.maxsize
+    pads = [str.rjust if isinstance(sample, int) else str.ljust for sample in rows[0]]
+    widths[-1], written = 0, []
+    for line in lines:
+        if len(line[-1]) > most:
             line[-1] = line[-1][: most - 1] + "…"
         cells = []
-        for cell, width, sample in zip(line, [*widths[:-1], 0], rows[0], strict=True):
-            padded = cell.rjust(width) if isinstance(sample, int) else cell.ljust(width)
-            bold = bool(header) and number == 0
-            cells.append(click.style(padded, _COLOURS.get(cell), bold=bold or None))
-        click.echo("  ".join(cells if line[-1] else cells[:-1]))
+        for cell, pad, width in zip(line, pads, widths, strict=True):
+            padded = pad(cell, width)
+            cells.append(click.style(padded, _COLOURS[cell]) if cell in _COLOURS else padded)
+        written.append("  ".join(cells if line[-1] else cells[:-1]))
+    if header:
+        written[0] = click.style(written[0], bold=True)
+    click.echo("\n".join(written))

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from hookgate.config.schema import LOOPBACK
 from hookgate.errors import ConfigError, StoreError
+from hookgate.senders.hosts import LOOPBACK
 from hookgate.telemetry.redaction import conceal
 
 T = TypeVar("T")

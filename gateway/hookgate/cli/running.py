@@ -1,16 +1,12 @@
 """`hookgate handlers` and `releases`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from hookgate.cli.filters import open_store, text_option
 from hookgate.cli.output import as_json, say, say_json, say_table
-from hookgate.operating import words
-
-if TYPE_CHECKING:
-    from hookgate.operating.running import Order
-    from hookgate.store.figures.recent import Period
+from hookgate.operating import running, words
+from hookgate.operating.finding import require_source
+from hookgate.store.figures.recent import Period
 
 _HANDLERS = ("SOURCE", "HANDLER", "ATTEMPTS", "A MINUTE", "FAILED", "MEAN", "95% IN", "DEAD", "")
 
@@ -20,15 +16,13 @@ _HANDLERS = ("SOURCE", "HANDLER", "ATTEMPTS", "A MINUTE", "FAILED", "MEAN", "95%
 @click.option("--period", type=click.Choice(["hour", "day"]), default="hour", help="The last one.")
 @click.option("--order", type=click.Choice(["attempts", "failed", "time"]), default="attempts")
 @as_json
-def handlers(source: str, period: "Period", order: "Order", as_json: bool) -> None:
+def handlers(source: str, period: Period, order: running.Order, as_json: bool) -> None:
     """Show each handler's rate, failures and duration."""
-    from hookgate.operating.finding import require_source  # `hookgate --help` loads every command
-    from hookgate.operating.running import handler_figures
 
     config, store = open_store()
     if source:
         require_source(config, store, source)
-    found, rows = handler_figures(store, period, source=source, order=order), []
+    found, rows = running.handler_figures(store, period, source=source, order=order), []
     for each in found.handlers:
         mean = "-" if each.mean is None else words.duration(each.mean)
         p95 = words.duration(each.p95) if each.p95 else "over 5 min" if each.attempts else "-"
@@ -49,7 +43,6 @@ def handlers(source: str, period: "Period", order: "Order", as_json: bool) -> No
 @as_json
 def releases(as_json: bool) -> None:
     """List the releases that are running, newest first, with their workers."""
-    from hookgate.operating import running
 
     found = running.releases(open_store()[1])
     for release in found:

@@ -12,6 +12,7 @@ from hookgate.cli.serve import default_port
 from hookgate.config.loading import load_config
 from hookgate.config.schema import Config
 from hookgate.errors import BodyError, HookgateError, Refused
+from hookgate.senders.hosts import LOOPBACK
 from hookgate.senders.payloads import parse_json
 from hookgate.senders.urls import tenant_url
 from hookgate.telemetry.logs import printable
@@ -51,9 +52,11 @@ def send(
         except BodyError as error:
             cause = str(error).partition(";")[0].removeprefix("the body ")
             raise HookgateError(f"--data {cause}; for a file write @FILE, or add --raw") from None
-    click.echo(
-        post(load_config(), source, type, content, id, url, tenant, dict(map(_header, headers)))
-    )
+    extra_headers = dict(map(_header, headers))
+    try:
+        click.echo(post(load_config(), source, type, content, id, url, tenant, extra_headers))
+    except RecursionError:
+        raise HookgateError("--data is nested too deeply to write an ID into: add --raw") from None
 
 
 def post(
@@ -71,14 +74,15 @@ def post(
 
     from hookgate import senders
     from hookgate.config import sources
-    from hookgate.store.registry.tenants import Tenants
-    from hookgate.store.store import Store
 
     receiver, field = sources.receiver_of(config, source), sources.tenant_field_of(config, source)
     public_url, own_path = config.source_url(source), f"/hooks/{source}"
     if config.source(source).has_tenant_urls:
         if tenant is None:
             raise HookgateError(f"each tenant of {source} has its own secret: give --tenant")
+        from hookgate.store.registry.tenants import Tenants  # redis-py is slow to import
+        from hookgate.store.store import Store
+
         found = Tenants(config, Store(config).redis).require(source, tenant)
         secrets, token, own_path = found.secrets, found.verify_token, f"{own_path}/{tenant}"
         receiver = receiver.for_tenant(tenant, secrets, token, found.account.split())
@@ -111,7 +115,7 @@ def post(
         parts = urlsplit(url or _local_url(config))
         path = parts.path if parts.path.strip("/") else own_path
         target = parts._replace(path=path, query=request.query or parts.query).geturl()
-        remote = parts.hostname not in ("127.0.0.1", "localhost")  # only then through a proxy
+        remote = parts.hostname not in LOOPBACK  # only then through a proxy
         reply = httpx.request(
             request.method,
             target,

@@ -30,8 +30,7 @@ def senders(word: str | None, toml: bool, as_json: bool) -> None:
             raise HookgateError("--toml takes one sender's name")
         click.echo(catalog.text_of(names[0]), nl=False)
     elif as_json:
-        for name in names:
-            say_json(describing.facts_of(name))
+        say_json(*map(describing.facts_of, names))
     elif len(names) == 1:
         facts = describing.facts_of(names[0])
         _describe(facts, describing.CHECKED[facts.checked])

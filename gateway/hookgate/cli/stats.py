@@ -1,7 +1,6 @@
 """`hookgate stats`, `rejections`, `pause` and `resume`."""
 
 import shlex
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -9,9 +8,12 @@ import msgspec
 from hookgate.cli.filters import open_store
 from hookgate.cli.output import as_json, say, say_heading, say_json, say_table
 from hookgate.operating import words
-
-if TYPE_CHECKING:
-    from hookgate.operating.health import Health
+from hookgate.operating.access import shell_user
+from hookgate.operating.actions import set_paused
+from hookgate.operating.finding import require_source
+from hookgate.operating.health import Health, examine
+from hookgate.operating.problems import problems_of
+from hookgate.operating.rejections import advice_for
 
 _COUNTERS = ("accepted", "duplicate", "filtered", "rejected", "done", "failed", "dead")
 _LISTED_WHEN_IDLE = 20  # sources
@@ -23,8 +25,6 @@ _tenant = click.option("--tenant", metavar="NAME", help="Only this tenant's.")
 @as_json
 def stats(as_json: bool) -> None:
     """Show backlogs, traffic, workers, Redis, and what needs attention."""
-    from hookgate.operating.health import examine
-    from hookgate.operating.problems import problems_of
 
     config, store = open_store()
     health, last_day = examine(config, store), store.stats.recent("day")
@@ -66,8 +66,6 @@ def stats(as_json: bool) -> None:
 @as_json
 def rejections(source: str | None, tenant: str | None, as_json: bool) -> None:
     """List a sample of the requests lately turned away, with likely fixes."""
-    from hookgate.operating.finding import require_source
-    from hookgate.operating.rejections import advice_for
 
     config, store = open_store()
     if source:
@@ -117,13 +115,11 @@ def resume(source: str, tenant: str | None) -> None:
 
 
 def _set_paused(source: str, paused: bool, tenant: str | None) -> bool:
-    from hookgate.operating.access import shell_user
-    from hookgate.operating.actions import set_paused
 
     return set_paused(*open_store(), shell_user(), source, tenant, paused)
 
 
-def _say_tenants(health: "Health") -> None:
+def _say_tenants(health: Health) -> None:
     rows = []
     for source in health.sources:
         if found := source.tenants:
@@ -139,7 +135,7 @@ def _say_tenants(health: "Health") -> None:
     say_table(("SOURCE", "TENANT", "", ""), rows)
 
 
-def _say_sources(health: "Health") -> None:
+def _say_sources(health: Health) -> None:
     rows = [
         (
             source.name,

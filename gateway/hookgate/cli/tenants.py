@@ -1,16 +1,17 @@
 """`hookgate tenants` and `hookgate endpoints`. Secrets come on standard input, not as arguments."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from hookgate.cli.filters import open_store
 from hookgate.cli.output import as_json, say, say_json, say_table
 from hookgate.errors import HookgateError
-
-if TYPE_CHECKING:
-    from hookgate.operating.registering import Registrar
+from hookgate.operating.access import shell_user
+from hookgate.operating.endpoints import endpoints_of
+from hookgate.operating.registering import Registrar, saved_tenant
+from hookgate.senders.names import checked_tenant
+from hookgate.store.registry.endpoints import Endpoints
 
 
 @click.group()
@@ -51,7 +52,6 @@ def put_tenant(
 @as_json
 def list_tenants(source: str | None, as_json: bool) -> None:
     """List tenants, with no secrets."""
-    from hookgate.operating.registering import saved_tenant
 
     registry = _registrar().tenants
     if source and source not in registry.groups():
@@ -59,8 +59,7 @@ def list_tenants(source: str | None, as_json: bool) -> None:
     sources = [source] if source else registry.groups()
     found = [saved_tenant(name, *item) for name in sources for item in registry.items(name)]
     if as_json:
-        for tenant in found:
-            say_json(tenant)
+        say_json(*found)
         return
     rows = [(t.source, t.tenant, t.secrets, "yes" if t.has_api_token else "no") for t in found]
     say_table(("SOURCE", "TENANT", "SECRETS", "API TOKEN"), rows)
@@ -119,9 +118,6 @@ def rotate(tenant: str, name: str, overlap: str) -> None:
 @as_json
 def list_endpoints(tenant: str | None, as_json: bool) -> None:
     """List endpoints. Only a URL's host is shown, since the rest may hold a token."""
-    from hookgate.operating.endpoints import endpoints_of
-    from hookgate.senders.names import checked_tenant
-    from hookgate.store.registry.endpoints import Endpoints
 
     config, store = open_store(with_history=False)
     registry, rows = Endpoints(config, store.redis), []
@@ -145,9 +141,7 @@ def remove_endpoint(tenant: str, name: str) -> None:
     say(f"Removed {name} of {tenant}.")
 
 
-def _registrar() -> "Registrar":
-    from hookgate.operating.access import shell_user  # `hookgate --help` loads every command
-    from hookgate.operating.registering import Registrar
+def _registrar() -> Registrar:
 
     return Registrar(*open_store(with_history=False), shell_user())
 

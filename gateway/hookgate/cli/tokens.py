@@ -6,6 +6,8 @@ import click
 
 from hookgate.cli.filters import open_store
 from hookgate.cli.output import as_json, say, say_json, say_table
+from hookgate.operating.access import shell_user
+from hookgate.operating.tokens import create_token, get_token, revoke_token
 from hookgate.operating.words import stamp
 
 
@@ -27,8 +29,6 @@ def tokens() -> None:
 @click.option("--expires", "expires_in", metavar="TIME", help="Such as 12h or 90d.")
 def create(**options: Any) -> None:
     """Print a new token, once. Send it as `Authorization: Bearer TOKEN`."""
-    from hookgate.operating.access import shell_user  # `hookgate --help` loads every command
-    from hookgate.operating.tokens import create_token
 
     token, secret = create_token(*open_store(with_history=False), shell_user(), **options)
     life = f"expires at {stamp(token.expires_at)} UTC" if token.expires_at else "does not expire"
@@ -47,8 +47,7 @@ def list_tokens(as_json: bool) -> None:
         found += more
     found = sorted(set(found), key=lambda token: token.name)
     if as_json:
-        for token in found:
-            say_json(token)
+        say_json(*found)
         return
     rows = [
         (
@@ -69,8 +68,6 @@ def list_tokens(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a token at once, in every console."""
-    from hookgate.operating.access import shell_user
-    from hookgate.operating.tokens import get_token, revoke_token
 
     store = open_store(with_history=False)[1]
     revoke_token(store, shell_user(), get_token(store, name))

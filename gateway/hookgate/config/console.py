@@ -2,12 +2,11 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 
-from hookgate.config.tables import Table
-from hookgate.senders.options import Seconds
+from hookgate.senders.hosts import is_https_or_local
+from hookgate.senders.options import Seconds, Table
 
 GROUP = "group:"
 
@@ -29,7 +28,7 @@ class OidcSettings(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for key, url in (("issuer", self.issuer), ("redirect_url", self.redirect_url)):
-            if url is not None and not _is_private(url):
+            if url is not None and not is_https_or_local(url):
                 raise ValueError(f"{key} must start with https://, unless it is on this machine")
         if not (self.operators or self.viewers):
             raise ValueError("nobody could sign in: give operators, viewers or both")
@@ -42,9 +41,3 @@ class OidcSettings(Table, frozen=True, kw_only=True):
 
 class ConsoleSettings(Table, frozen=True):
     oidc: OidcSettings | None = None
-
-
-def _is_private(url: str) -> bool:
-    parts = urlsplit(url)
-    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
-    return is_local or (parts.scheme == "https" and bool(parts.hostname))

@@ -3,7 +3,9 @@
 import os
 import re
 import sys
+from collections.abc import Collection
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
@@ -11,16 +13,16 @@ from urllib.parse import urlsplit
 import msgspec
 
 from hookgate.config.console import ConsoleSettings
-from hookgate.config.tables import Table
 from hookgate.errors import ConfigError
-from hookgate.senders.options import Seconds, SenderOptions
+from hookgate.senders.options import Seconds, SenderOptions, Table
 
 APP = "app"  # the built-in source of published events
 DAY = 86_400
 ENCRYPTION_KEY = "HOOKGATE_ENCRYPTION_KEY"
 REDIS_URLS = ("HOOKGATE_REDIS_URL", "REDIS_URL")  # an application's own may be its cache
 LOCAL_FORWARDS = "HOOKGATE_LOCAL_FORWARDS"  # set by `hookgate dev --from` for its worker
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+_SOURCES_NAMED = 50
 
 Durability = Literal["auto", "disk", "replica", "memory"]
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -178,7 +180,7 @@ class Config(Table, frozen=True, dict=True):
                 raise ValueError(f"the name {name!r} must be 1 to 64 letters, digits, _ or -")
         _check_paths(self.sources)
         for name, destination in self.destinations.items():
-            for source in destination.events.keys() - self.source_names:
+            for source in (s for s in destination.events if s not in self.sources and s != APP):
                 raise ValueError(f"destinations.{name}.events names no known source: {source!r}")
 
     @property
@@ -245,7 +247,7 @@ class Config(Table, frozen=True, dict=True):
 
     def source(self, name: str) -> Source:
         if name not in self.sources:
-            known = ", ".join(self.sources) or "none"
+            known = some_of(self.sources)
             raise ConfigError(f"no source named {name!r}; the configuration has: {known}")
         return self.sources[name]
 
@@ -259,6 +261,12 @@ class Config(Table, frozen=True, dict=True):
         """Let import paths in the file start from its directory."""
         if str(self.directory) not in sys.path:
             sys.path.insert(0, str(self.directory))
+
+
+def some_of(sources: Collection[str]) -> str:
+    """For a message, which thousands of names would bury."""
+    more = ["..."] * (len(sources) > _SOURCES_NAMED)
+    return ", ".join([*islice(sources, _SOURCES_NAMED), *more]) or "none"
 
 
 def _check_paths(sources: dict[str, Source]) -> None:

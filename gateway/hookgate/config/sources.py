@@ -10,13 +10,18 @@ from hookgate.config.secrets import listed, read_secrets
 from hookgate.errors import ConfigError
 from hookgate.senders import Field, Receiver, Sender, sender_for
 from hookgate.senders.places import tenant_field
+from hookgate.senders.recipes import given
 
 
 def sender_of(config: Config, name: str) -> Sender:
+    """Sources that describe their sender alike share one, as thousands of them may."""
     source = config.source(name)
-    config.allow_imports()
-    with naming(f"sources.{name}"):
-        return sender_for(source)
+    made: dict[str, Sender] = config.__dict__.setdefault("senders", {})
+    if (description := repr(given(source))) not in made:
+        config.allow_imports()
+        with naming(f"sources.{name}"):
+            made[description] = sender_for(source)
+    return made[description]
 
 
 def secrets_of(config: Config, name: str) -> list[str]:

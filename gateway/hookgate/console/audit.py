@@ -6,7 +6,7 @@ from hookgate.console.context import SEARCH_SECONDS, actor, console
 from hookgate.errors import ConfigError, HookgateError, StoreError
 from hookgate.operating.auditing import ACTIONS, AuditFilter, find_changes
 from hookgate.operating.tasks import list_tasks
-from hookgate.operating.words import parse_moment
+from hookgate.operating.words import parse_span
 
 _PAGE = 50
 
@@ -17,13 +17,9 @@ pages = Blueprint("audit", __name__)
 def index() -> tuple[str, int]:
     store, page, mistake = console().store, None, ""
     given = {name: request.args.get(name, "").strip() for name in AuditFilter.__struct_fields__}
-    since, until = given.pop("since"), given.pop("until")
     try:
-        wanted = AuditFilter(
-            **given,
-            since=parse_moment(since) if since else None,
-            until=parse_moment(until, is_end=True) if until else None,
-        )
+        since, until = parse_span(given.pop("since"), given.pop("until"))
+        wanted = AuditFilter(**given, since=since, until=until)
         after = request.args.get("after", type=int)
         page = find_changes(store, wanted, _PAGE, after, SEARCH_SECONDS)
     except (StoreError, ConfigError):

@@ -10,7 +10,7 @@ from hookgate.config.schema import Config
 from hookgate.console.tasks import Tasks
 from hookgate.operating.access import Actor
 from hookgate.operating.finding import checked, guess
-from hookgate.operating.words import parse_moment
+from hookgate.operating.words import parse_span
 from hookgate.store.history.interface import Query
 from hookgate.store.history.records import EventRecord
 from hookgate.store.store import Store
@@ -39,14 +39,14 @@ def actor() -> Actor:
 
 
 def query_of(fields: "MultiDict[str, str]") -> Query:
-    since, until = (fields.get(name, "").strip() for name in ("since", "until"))
+    since, until = parse_span(*(fields.get(name, "").strip() for name in ("since", "until")))
     query = Query(
         source=fields.get("source", ""),
         types=tuple(filter(None, map(str.strip, fields.getlist("type")))),
         statuses=tuple(filter(None, fields.getlist("status"))),
         **{name: fields.get(name, "") for name in _TEXTS},
-        since=parse_moment(since) if since else None,
-        until=parse_moment(until, is_end=True) if until else None,
+        since=since,
+        until=until,
         as_of=fields.get("as_of", type=int),
     )
     query = checked(console().config, console().store, query)

@@ -7,7 +7,7 @@ from flask import Blueprint, render_template, request
 from werkzeug import Response
 from werkzeug.datastructures import MultiDict
 
-from hookgate.console.context import SEARCH_SECONDS, console, fields_of, query_of
+from hookgate.console.context import SEARCH_SECONDS, actor, console, fields_of, query_of
 from hookgate.console.text import highlighted, marked
 from hookgate.errors import HookgateError, StoreError
 from hookgate.operating.finding import (
@@ -19,8 +19,8 @@ from hookgate.operating.finding import (
 )
 from hookgate.operating.reading import format_body, timeline
 from hookgate.operating.tenants import tenant_sources, who_is_paused
+from hookgate.operating.viewing import event_for
 from hookgate.store.history.interface import Query
-from hookgate.store.history.records import EventRecord
 from hookgate.store.records import STATUSES
 
 _PAGE = 50
@@ -75,7 +75,8 @@ def index() -> tuple[str, int]:
 
 @pages.get("/events/<job>")
 def show(job: str) -> str:
-    store, event = console().store, _event(job)
+    store = console().store
+    event = event_for(store, actor(), job)
     payload = store.history.payload(event.job)
     headers, raw = (payload.headers, payload.body) if payload else ({}, b"")
     return render_template(
@@ -93,7 +94,7 @@ def show(job: str) -> str:
 
 @pages.get("/events/<job>/body")
 def download(job: str) -> Response:
-    event = _event(job)
+    event = event_for(console().store, actor(), job)
     if not (payload := console().store.history.payload(event.job)):
         raise NotFound("the event's body is no longer stored")
     headers, raw = payload.headers, payload.body
@@ -110,9 +111,3 @@ def _with_box_filled(given: "MultiDict[str, str]") -> "MultiDict[str, str]":
     if not given.get("q") and (kind := next(filter(given.get, _KINDS), None)):
         given["q"], given["by"] = given.pop(kind), kind
     return given
-
-
-def _event(job: str) -> EventRecord:
-    if event := console().store.history.records([job])[0]:
-        return event
-    raise NotFound("no such event is stored: it may have been discarded, or be past retention")

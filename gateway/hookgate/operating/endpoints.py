@@ -50,6 +50,11 @@ class AttemptPage(msgspec.Struct, frozen=True):
     next: int | None
 
 
+def host_of(url: str) -> str:
+    """All of an endpoint's URL that is shown: the rest may hold a token."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
 def endpoints_of(config: Config, store: Store, tenant: str) -> list[EndpointStatus]:
     registry, found = Endpoints(config, store.redis), []
     stored = dict(registry.items(tenant)) if config.has_encryption_key else {}
@@ -64,7 +69,7 @@ def endpoints_of(config: Config, store: Store, tenant: str) -> list[EndpointStat
             EndpointStatus(
                 tenant=tenant,
                 name=name,
-                host=urlsplit(record.url).netloc.rpartition("@")[2],
+                host=host_of(record.url),
                 events=record.events,
                 state="disabled" if record.disabled else "failing" if since else "enabled",
                 failing_since=since,

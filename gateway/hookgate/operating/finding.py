@@ -9,14 +9,13 @@ from itertools import islice
 
 import msgspec
 
-from hookgate.config.schema import Config
+from hookgate.config.schema import Config, some_of
 from hookgate.errors import HookgateError
 from hookgate.store.history.interface import Hit, Query
 from hookgate.store.history.records import EventRecord, moment
 from hookgate.store.records import STATUSES, Fate
 from hookgate.store.store import Store
 
-_SOURCES_NAMED = 50
 _FATES = {
     Fate.EXPIRED: "is past retention",
     Fate.ARCHIVED: "is past retention",
@@ -45,8 +44,7 @@ def all_sources(config: Config, store: Store) -> list[str]:
 
 def require_source(config: Config, store: Store, source: str) -> None:
     if source not in config.source_names and source not in (known := all_sources(config, store)):
-        named = ", ".join(known[:_SOURCES_NAMED] + ["..."] * (len(known) > _SOURCES_NAMED))
-        raise NotFound(f"no source named {source!r}; there are: {named or 'none'}")
+        raise NotFound(f"no source named {source!r}; there are: {some_of(known)}")
 
 
 def checked(config: Config, store: Store, query: Query) -> Query:

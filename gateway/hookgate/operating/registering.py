@@ -1,7 +1,6 @@
 """Listing and changing tenants and endpoints, on somebody's behalf. No result holds a secret."""
 
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -9,6 +8,7 @@ from hookgate.config.schema import APP, Config
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating.access import Actor, Forbidden
 from hookgate.operating.auditing import audited
+from hookgate.operating.endpoints import host_of
 from hookgate.operating.finding import NotFound
 from hookgate.store.registry.endpoints import Endpoints, NoSuchEndpoint
 from hookgate.store.registry.tenants import Tenant, Tenants
@@ -74,7 +74,7 @@ class Registrar:
         with audited(self._store, self._actor, "put-endpoint", **facts) as entry:
             secret = self.endpoints.put(tenant, name, url, events, secret)
             entry.change.count = 1
-            entry.change.details |= {"host": _host(url)} if url else {}
+            entry.change.details |= {"host": host_of(url)} if url else {}
         return secret
 
     def rotate_endpoint(self, tenant: str, name: str, overlap: str) -> str:
@@ -108,7 +108,3 @@ class Registrar:
             self.tenants.config.source(source)
         except ConfigError as error:
             raise NotFound(str(error)) from None
-
-
-def _host(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2]

@@ -6,11 +6,10 @@ made with a shared secret, it could send its own delivery again in another tenan
 """
 
 import re
-from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from hookgate.config.schema import Config
 from hookgate.errors import HookgateError
@@ -33,29 +32,13 @@ class HandlerSummary(msgspec.Struct):
     key: str | None
 
 
-class _Event(msgspec.Struct):
-    id: str
-    """The sender's."""
-    source: str
-    type: str
-    status: str
-    received_at: datetime
-    job: str
-    """hookgate's name for it."""
-    duplicates: int
-    last_duplicate_at: datetime | None
-    repeat: bool
-    fetched: bool
-    tenant: str | None
+class EventSummary(EventRecord, frozen=True):
+    handlers: list[HandlerSummary]  # type: ignore[assignment]
     error: str | None
 
 
-class EventSummary(_Event):
-    handlers: list[HandlerSummary]
-
-
-class EventDetail(_Event):
-    handlers: list[HandlerRecord]
+class EventDetail(EventRecord, frozen=True):
+    error: str | None
     timeline: list[Step]
     headers: dict[str, str]
     query: str
@@ -64,13 +47,13 @@ class EventDetail(_Event):
 
 def summary_of(event: EventRecord) -> EventSummary:
     handlers = [HandlerSummary(h.handler, h.status, h.key) for h in event.handlers if h.handler]
-    return EventSummary(**_facts(event), handlers=handlers)
+    facts: dict[str, Any] = _facts(event) | {"handlers": handlers}
+    return EventSummary(**facts)
 
 
 def detail_of(event: EventRecord, payload: Payload) -> EventDetail:
     return EventDetail(
         **_facts(event),
-        handlers=event.handlers,
         timeline=timeline(event),
         headers=payload.headers,
         query=payload.query,
@@ -129,8 +112,7 @@ def line_for(actor: Actor, line: Line) -> Line:
 
 
 def _facts(event: EventRecord) -> dict[str, Any]:
-    facts = {name: getattr(event, name) for name in _Event.__struct_fields__ if name != "error"}
-    return facts | {"error": last_error(event) or None}
+    return asdict(event) | {"error": last_error(event) or None}
 
 
 def _detail(handler: str, outcome: str, detail: str) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from hookgate.config.durations import parse_duration
 from hookgate.config.schema import Source
+from hookgate.config.secrets import listed
 from hookgate.errors import HookgateError
 
 FIXES = {
@@ -71,15 +72,11 @@ def fix_for(reason: str, source: Source | None = None, url: str | None = None) -
     secret = "this source's `secret_env`, and restart the ingress"
     if source and source.has_tenant_urls:
         secret = "the tenant's record, with `hookgate tenants put`"
-    elif source and (places := [*_listed(source.secret_env), *_listed(source.secret_file)]):
+    elif source and (places := [*listed(source.secret_env), *listed(source.secret_file)]):
         secret = " or ".join(f"`{place}`" for place in places) + ", and restart the ingress"
     tried = f" Signatures are now checked against `{url.partition('?')[0]}`." if url else ""
     fix = FIXES.get(reason, "See the ingress's log.")
     return fix.replace("{secret}", secret).replace("{url}", tried)
-
-
-def _listed(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def parse_moment(text: str, *, is_end: bool = False) -> datetime:
@@ -100,6 +97,12 @@ def parse_moment(text: str, *, is_end: bool = False) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise HookgateError(f"{text!r} is not like 30m, 2h, 3d or 2027-01-31T09:00") from None
+
+
+def parse_span(since: str, until: str) -> tuple[datetime | None, datetime | None]:
+    """Either end may be left empty."""
+    start = parse_moment(since) if since else None
+    return start, parse_moment(until, is_end=True) if until else None
 
 
 def duration(seconds: float) -> str:

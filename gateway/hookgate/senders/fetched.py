@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from hookgate.errors import ConfigError, Refused
+from hookgate.senders.hosts import is_https_or_local
 from hookgate.senders.keys import Key
 from hookgate.senders.messages import KeyNeeded, Request
 from hookgate.senders.public_keys import parse_jwk, parse_key, public_half
@@ -80,15 +81,9 @@ class FetchedKeys(KeySource):
 
     def __post_init__(self) -> None:
         for url in self.urls:
-            try:
-                parts = urlsplit(url)
-                is_local = parts.hostname in ("127.0.0.1", "::1", "localhost")
-                is_safe = parts.scheme == "https" or (parts.scheme == "http" and is_local)
-            except ValueError:
-                is_safe = False
-            if not (is_safe and parts.hostname):
+            if not is_https_or_local(url):
                 raise ConfigError("a key's URL must start with https:// and name a host")
-            if _KEY_ID in url and (_KEY_ID in parts.netloc or not url.endswith(_KEY_ID)):
+            if _KEY_ID in url and (_KEY_ID in urlsplit(url).netloc or not url.endswith(_KEY_ID)):
                 raise ConfigError("{key_id} may stand only at the end of a key's URL, after a /")
 
     @property

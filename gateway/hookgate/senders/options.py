@@ -13,18 +13,18 @@ Seconds = Annotated[float, msgspec.Meta(gt=0, le=3650 * 86_400)]
 Texts = str | Annotated[list[str], msgspec.Meta(min_length=1)]
 
 
-class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class ReplyOptions(_Table, frozen=True):
+class ReplyOptions(Table, frozen=True):
     status: Annotated[int, msgspec.Meta(ge=200, le=299)] = 200
     text: str | None = None
     json: dict[str, str] | None = None
     headers: dict[str, str] = {}
 
 
-class HandshakeOptions(_Table, frozen=True):
+class HandshakeOptions(Table, frozen=True):
     method: Method = "POST"
     when: dict[str, str] = {}
     challenge: str | None = None
@@ -34,7 +34,7 @@ class HandshakeOptions(_Table, frozen=True):
     reply: ReplyOptions = ReplyOptions()
 
 
-class About(_Table, frozen=True):
+class About(Table, frozen=True):
     """What `hookgate senders`, `hookgate init` and the manual say. It changes no delivery."""
 
     title: str = ""
@@ -51,7 +51,7 @@ class About(_Table, frozen=True):
     """A value for each key that a source must set."""
 
 
-class Recipe(_Table, frozen=True, kw_only=True):
+class Recipe(Table, frozen=True, kw_only=True):
     """None leaves a key as the sender that `sender` names has it."""
 
     sender: str | None = None

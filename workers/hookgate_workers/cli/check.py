@@ -8,6 +8,7 @@ from functools import partial
 import click
 
 from hookgate.config.loading import config_path, load_config
+from hookgate.config.schema import some_of
 from hookgate.config.sources import receiver_of, sender_of
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.ingress.deadlines import too_slow_for
@@ -74,7 +75,7 @@ class _Checks:
         project = Project(self.config, self._store)
         self._served = project.sources
         for source, handler in project.unconfigured.items():
-            known = ", ".join(self.config.source_names)
+            known = some_of(self.config.source_names)
             raise ConfigError(f"{handler} handles {source!r}, but the sources are: {known}")
         self._require_matchable((h.name, h.source, h.patterns) for h in project.routes.handlers)
         names = dict.fromkeys(h.name for h in project.routes.handlers if h.patterns)

@@ -1,6 +1,7 @@
 """`hookgate dev`."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import click
@@ -33,10 +34,13 @@ def dev(
     History is kept in SQLite under .hookgate/. REDIS_URL and HOOKGATE_ARCHIVE_URL are ignored, as
     they may be production's.
     """
-    from hookgate.cli.dev.following import Follower  # `hookgate --help` loads every command
-    from hookgate.cli.dev.session import develop
+    from hookgate.cli.dev.session import develop  # `hookgate --help` loads every command
 
     if url is None and (since or any(filters.values())):
         raise click.UsageError("filters choose among another gateway's events, so give --from")
-    follower = None if url is None else lambda config: Follower(config, url, filters, since)
+    follower = None
+    if url is not None:
+        from hookgate.cli.dev.following import Follower  # with it come httpx and redis-py
+
+        follower = partial(Follower, url=url, filters=filters, since=since)
     develop(port, redis_url, sample, follower)

@@ -38,7 +38,9 @@ class Follower:
         self.failure: Exception | None = None
         """Set once going on is of no use, as when the token is revoked."""
 
-    def start(self, store: Store) -> None:
+    def start(self, config: Config) -> None:
+        store = Store(config)
+
         def follow() -> None:
             try:
                 self._follow(store)

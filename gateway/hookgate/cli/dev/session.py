@@ -9,12 +9,12 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import watchfiles
 
 from hookgate.cli.dev.children import free_port, start, stop, wait_until_listening
-from hookgate.cli.dev.following import Follower
 from hookgate.cli.dev.private_redis import private_redis
 from hookgate.cli.send import post
 from hookgate.cli.serve import default_port
@@ -22,7 +22,9 @@ from hookgate.config.loading import config_path, env_files, load_config
 from hookgate.config.schema import LOCAL_FORWARDS, REDIS_URLS, Config
 from hookgate.errors import HookgateError
 from hookgate.process.startup import python_module, require_free
-from hookgate.store.store import Store
+
+if TYPE_CHECKING:
+    from hookgate.cli.dev.following import Follower
 
 _PASSWORD = "HOOKGATE_CONSOLE_PASSWORD"
 
@@ -31,7 +33,7 @@ def develop(
     port: int | None,
     redis_url: str | None,
     sample: tuple[str, str] | None,
-    make_follower: Callable[[Config], Follower] | None,
+    make_follower: Callable[[Config], "Follower"] | None,
 ) -> None:
     # Taken before .env is read, so that each restart reads it afresh.
     env = {"HOOKGATE_LOG_FORMAT": "text", **os.environ, "HOOKGATE_CONFIG": str(config_path())}
@@ -71,7 +73,7 @@ def develop(
             click.echo(f"Sent a sample. {post(config, *sample)}")
         if follower:
             os.environ.update(urls, HOOKGATE_DURABILITY=env.get("HOOKGATE_DURABILITY", ""))
-            follower.start(Store(config))
+            follower.start(config)
         session.watch(config.directory, redis, follower.ended if follower else None)
         if follower and follower.failure:
             raise follower.failure

@@ -19,7 +19,7 @@ from hookgate.console.context import SEARCH_SECONDS, actor, console
 from hookgate.operating import tokens
 from hookgate.operating.access import Actor, Forbidden
 from hookgate.operating.auditing import AuditFilter, find_changes
-from hookgate.operating.words import parse_moment
+from hookgate.operating.words import parse_span
 from hookgate.store.registry.audit import Change
 from hookgate.store.registry.tokens import Token
 
@@ -71,8 +71,7 @@ def get_me() -> Actor:
 def list_changes(query: Auditing) -> ChangeList:
     """List who changed what, newest first. Go on until `next` is null."""
     given = msgspec.structs.asdict(query)
-    given["since"] = parse_moment(query.since) if query.since else None
-    given["until"] = parse_moment(query.until, is_end=True) if query.until else None
+    given["since"], given["until"] = parse_span(query.since, query.until)
     limit, after = given.pop("limit"), position_of(given.pop("cursor"))
     page = find_changes(console().store, AuditFilter(**given), limit, after, SEARCH_SECONDS)
     return ChangeList(page.changes, cursor_of(page.next))

@@ -7,7 +7,7 @@ import msgspec
 from hookgate.console.api.routing import Given, Text, Time
 from hookgate.console.context import actor, console
 from hookgate.operating.viewing import query_for
-from hookgate.operating.words import parse_moment
+from hookgate.operating.words import parse_span
 from hookgate.store.history.interface import Query
 from hookgate.store.records import Status
 
@@ -37,6 +37,7 @@ class Filters(ArrivalFilters, kw_only=True):
 
 def query_of(filters: ArrivalFilters) -> Query:
     more = filters if isinstance(filters, Filters) else Filters()
+    since, until = parse_span(filters.since, more.until)
     query = Query(
         source=filters.source,
         tenant=filters.tenant,
@@ -47,7 +48,7 @@ def query_of(filters: ArrivalFilters) -> Query:
         ref=filters.ref,
         contains=filters.contains,
         cause=more.cause,
-        since=parse_moment(filters.since) if filters.since else None,
-        until=parse_moment(more.until, is_end=True) if more.until else None,
+        since=since,
+        until=until,
     )
     return query_for(console().config, console().store, actor(), query)
