@@ -7,12 +7,8 @@ other than the one to its own Redis.
 import socket
 
 import pytest
-import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from schemathesis import GenerationMode
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi import checks
 
 from hookgate import endpoints, tenants
 from hookgate.console.api.routing import CALLS
@@ -24,12 +20,6 @@ from tests.harness import wait_for
 from tests.tenants.helpers import LOOPBACK, with_tenants
 
 EXAMPLES = 6  # of each call: valid with real names, valid with made-up ones, and invalid
-CHECKS = [
-    not_a_server_error,
-    checks.status_code_conformance,
-    checks.content_type_conformance,
-    checks.response_schema_conformance,
-]
 
 
 @pytest.fixture
@@ -48,6 +38,12 @@ def only_redis(redis_server, monkeypatch):
 
 
 def test_every_call_keeps_to_its_description(project, open_console, only_redis):
+    import schemathesis  # here, as it is slow to import and each test process collects this file
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.specs.openapi import checks
+
+    wanted = [not_a_server_error, checks.status_code_conformance]
+    wanted += [checks.content_type_conformance, checks.response_schema_conformance]
     with_tenants(project, LOOPBACK)
     tenants.put("shops", "acme", secret="the-secret-of-acme")
     endpoints.put("acme", "main", url="http://127.0.0.1:9")
@@ -80,7 +76,9 @@ def test_every_call_keeps_to_its_description(project, open_console, only_redis):
         named = {p.name: real[p.name] for p in operation.path_parameters}
         kinds = [operation.as_strategy(path_parameters=named), operation.as_strategy()]
         if operation.query or operation.body:
-            kinds.append(operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
+            kinds.append(
+                operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
+            )
 
         @given(st.one_of(kinds))
         @settings(
@@ -90,7 +88,7 @@ def test_every_call_keeps_to_its_description(project, open_console, only_redis):
         )
         def call(case):
             reply = case.call(headers=staff)
-            case.validate_response(reply, checks=CHECKS)
+            case.validate_response(reply, checks=wanted)
             if reply.status_code < 300:
                 succeeded.add(case.operation.label)
 
