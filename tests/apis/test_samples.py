@@ -9,8 +9,6 @@ from types import UnionType
 from typing import ForwardRef, Literal, Union, get_args, get_origin
 
 import pytest
-import stripe
-from stripe._object_classes import get_object_class
 
 from hookgate.errors import ConfigError
 from hookgate.senders import SENDERS, Receiver
@@ -20,6 +18,7 @@ from hookgate.testing import make_event, sample, sign
 from hookgate_workers.providers.github import entities as github_entities
 from hookgate_workers.providers.shopify import entities as shopify_entities
 from hookgate_workers.providers.stripe import entities as stripe_entities
+from tests.senders.packages import of
 
 SPEC = Path(__file__).parents[1] / "node_modules/@octokit/openapi/generated/api.github.com.json"
 JSON = {"string": str, "integer": int, "number": int | float, "boolean": bool}
@@ -78,7 +77,7 @@ def fits(annotation, value):
     if origin is Literal:
         return value in parts
     if isinstance(annotation, ForwardRef | str) or issubclass(
-        origin or annotation, stripe.StripeObject
+        origin or annotation, of("stripe:StripeObject")
     ):
         return isinstance(value, dict)
     return isinstance(value, origin or annotation)
@@ -91,7 +90,11 @@ def check_stripe(value, kind=None):
     elif isinstance(value, dict):
         if value.get("object") in ("list", "event") or "data" in value:
             return check_stripe(value["data"])
-        kind = get_object_class("V1", value["object"]) if "object" in value else kind
+        kind = (
+            of("stripe._object_classes:get_object_class")("V1", value["object"])
+            if "object" in value
+            else kind
+        )
         for name, field in value.items() if kind else ():
             assert fits(kind.__annotations__[name], field), (kind, name)
             check_stripe(field, getattr(kind, "_inner_class_types", {}).get(name))
@@ -99,7 +102,7 @@ def check_stripe(value, kind=None):
 
 
 def test_stripes_have_only_its_sdks_fields_types_and_values():
-    known = str(stripe.Event.__annotations__["type"])
+    known = str(of("stripe:Event").__annotations__["type"])
     assert [type for type in stripe_samples.CHANGES if repr(type) not in known] == []
     for type in TYPES["stripe"]:
         check_stripe(sample("stripe", type)["data"]["object"])

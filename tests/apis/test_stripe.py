@@ -3,8 +3,6 @@ import re
 from pathlib import Path
 
 import pytest
-import stripe as sdk
-from stripe._object_classes import OBJECT_CLASSES
 
 from hookgate.errors import AttemptFailed, ConfigError, Reject, RetryLater
 from hookgate_workers.providers.stripe.entities import ROUTES
@@ -30,6 +28,9 @@ def updated(age=0, **fields):
 
 
 def test_every_route_is_one_that_stripes_sdk_gets():
+    import stripe as sdk  # here, as each test process collects this file
+    from stripe._object_classes import OBJECT_CLASSES
+
     services = "".join(f.read_text() for f in Path(sdk.__file__).parent.rglob("_*_service.py"))
     known = re.findall(r'"get",\s+"(/v1/[^"]+)"', services)
     shapes = {re.sub(r"\{\w+\}", "{}", path) for path in known}

@@ -3,15 +3,16 @@
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from paddle_billing import Client, Options
-from paddle_billing.Entities.DateTime import DateTime
-from paddle_billing.Resources.Notifications.Operations import ListNotifications
-from paddle_billing.Resources.Shared.Operations import OrderBy, Pager
-
 from tests.mocks.paddle import DESTINATION, MockPaddle
 
 
 def test_paddles_sdk_pages_through_a_destinations_notifications():
+    # Here, as it is slow to import and each test process collects this file.
+    from paddle_billing import Client, Options
+    from paddle_billing.Entities.DateTime import DateTime
+    from paddle_billing.Resources.Notifications.Operations import ListNotifications
+    from paddle_billing.Resources.Shared.Operations import OrderBy, Pager
+
     with MockPaddle() as paddle:
         paddle.record("evt_old", age=7200)
         paddle.record("evt_other", to="ntfset_other")

@@ -2,13 +2,13 @@
 
 import time
 
-import stripe
-
 from tests.mocks.github import stamp
 from tests.mocks.stripe import KEY, MockStripe, snapshot, thin
 
 
 def test_the_sdk_reads_both_lists_newest_first():
+    import stripe  # here, as each test process collects this file
+
     with MockStripe() as mock:
         for n, age in enumerate([900, 3, 2, 1]):
             mock.events.append(snapshot("invoice.paid", {}, id=f"evt_{n}", age=age))

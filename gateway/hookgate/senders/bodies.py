@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, TypedDict
 
 import msgspec
@@ -28,7 +29,7 @@ class Reader:
     """Gives a body's data with at least these paths in it, skipping the rest where it can."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._decode = msgspec.json.Decoder(_shape(list(paths)), float_hook=str).decode
+        self._decode = _decoder(tuple(paths)).decode
 
     def read(self, body: bytes, headers: dict[str, str]) -> Any:
         """The same kinds of body as `Event.json` reads."""
@@ -56,6 +57,11 @@ class Reader:
         except _UNREADABLE:
             return _read_leniently(body)
         return data
+
+
+@lru_cache(1024)  # one takes 0.1 ms to make, and thousands of sources may read the same paths
+def _decoder(paths: tuple[Path, ...]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(_shape(list(paths)), float_hook=str)
 
 
 def _shape(paths: list[Path]) -> Any:

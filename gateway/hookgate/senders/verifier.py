@@ -19,6 +19,7 @@ _LESS_TELLING = {"missing_header": -3, "malformed_header": -2, "bad_signature": 
 _OWN_KEY = "this source's secret is a key, so the sender's own are not fetched"
 # Each item is read with its envelope, so one captured item, repeated, would be quadratic work.
 _MOST_REREAD = 16  # times max_body
+_SPLIT_FOR_ANYONE = 16_384  # bytes; splitting odd JSON costs ten times as much as reading it
 
 Proof = tuple[Scheme, Key, Parts, bytes, float | None]
 """What fitted, the signed bytes, their digest if one was made, and the time that was signed."""
@@ -84,6 +85,8 @@ class Verifier:
     def verify_items(self, request: Request, urls: Sequence[str], now: float) -> Proof:
         """Every item of a batch, or one forged item could ride along with a captured one."""
         batch, proof, allowance = self._sender.batch, None, _MOST_REREAD * self._sender.max_body
+        if len(request.body) > _SPLIT_FOR_ANYONE:
+            self.verify(request, urls, now)  # which finds the first item's proof
         for item in (batch and batch.split(request.body)) or ():
             if (allowance := allowance - len(item)) < 0:
                 raise Refused("too_large", "the batch has too many items for its envelope", 413)

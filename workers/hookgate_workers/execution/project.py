@@ -70,7 +70,7 @@ class Project:
     @property
     def unconfigured(self) -> dict[str, str]:
         """Sources that a handler names and the configuration does not, each with one handler."""
-        known = self.config.source_names
+        known = set(self.config.source_names)
         return {h.source: h.name for h in self.routes.handlers if h.source not in known}
 
     @property

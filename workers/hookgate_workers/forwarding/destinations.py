@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from hookgate.config.schema import LOCAL_FORWARDS, LOOPBACK, Config, Destination
+from hookgate.config.schema import LOCAL_FORWARDS, Config, Destination
 from hookgate.config.secrets import read_secrets
 from hookgate.config.sources import naming
 from hookgate.errors import ConfigError
@@ -15,6 +15,7 @@ from hookgate.event import Event
 from hookgate.handling.outcomes import Remark
 from hookgate.handling.routing import Handler
 from hookgate.senders import SENDERS, signature_headers
+from hookgate.senders.hosts import LOOPBACK
 from hookgate.store.redis.keys import DESTINATION
 from hookgate_workers.forwarding.addresses import Address
 from hookgate_workers.forwarding.headers import configured_headers

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from redis.connection import Connection
 
-from hookgate.config.schema import LOOPBACK
 from hookgate.errors import ConfigError
+from hookgate.senders.hosts import LOOPBACK
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import ask
 from hookgate.store.redis.server import settings_of
