@@ -1,8 +1,10 @@
 """Starting our own processes."""
 
 import gc
+import resource
 import socket
 import sys
+from contextlib import suppress
 
 from hookgate.errors import ConfigError
 
@@ -19,6 +21,18 @@ def require_free(host: str, port: int) -> None:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raises this process's limit, which is often 1,024. Returns how many of these it now has."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+        return most
+    return soft
 
 
 def relax_garbage_collection() -> None:

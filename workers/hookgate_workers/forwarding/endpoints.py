@@ -1,7 +1,6 @@
 """Sending published events to tenants' endpoints, and disabling those that are gone."""
 
 import asyncio
-import resource
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from hookgate.handling.outcomes import Remark
 from hookgate.handling.routing import Handler
 from hookgate.ingress.publishing import HEADERS
 from hookgate.operating.words import duration
+from hookgate.process.startup import allow_open_files
 from hookgate.senders import SENDERS, Delivery
 from hookgate.senders.payloads import to_body
 from hookgate.store.redis.keys import ENDPOINT
@@ -32,17 +32,13 @@ from hookgate_workers.forwarding.posting import signed_headers
 DISABLED = "endpoint.disabled"
 
 _REDIS_PATIENCE = 5
-_OPEN_FILES = 65_536
+_OPEN_FILES = 65_536  # each endpoint that hangs holds sockets, and must not starve the rest
 
 
 def endpoint_handler(config: Config, store: Store) -> Handler:
     """One for all endpoints. Its function takes an endpoint's name, and then the event."""
     settings = config.endpoints
-    # Each endpoint that hangs holds sockets, and the usual limit of 1,024 would starve the rest.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+    allow_open_files(_OPEN_FILES)
     return Handler(
         name=ENDPOINT,
         source=APP,
