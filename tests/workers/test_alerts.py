@@ -73,6 +73,21 @@ def test_many_workers_send_each_alert_once_and_then_keep_quiet(project, inbox, w
     assert len(check_all()) == 2
 
 
+def test_causes_are_read_once_for_all_sources(project, inbox, watcher, monkeypatch):
+    watch, reads = watcher(), []
+    make(project, "dead", 1, error="E: of the shop")
+    make(project, "dead", 1, source="github", type="push", error="E: of github")
+    causes = project.store.stats.causes
+    monkeypatch.setattr(project.store.stats, "causes", lambda: reads.append(1) or causes())
+    watch.check()
+    [text] = inbox.texts()
+    assert re.findall(r"(\w+): 1 new.*\n.*E: (.*)`", text) == [
+        ("github", "of github"),
+        ("shop", "of the shop"),
+    ]
+    assert len(reads) == 1
+
+
 def test_a_failed_post_is_sent_later_even_by_another_worker(project, inbox, watcher, later, caplog):
     make(project, "dead", 1)
     inbox.status = 500

@@ -6,7 +6,9 @@ what was sent lately are kept in Redis, so neither a failed post nor a restart l
 
 import secrets
 import time
+from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from urllib.parse import urlsplit
 
 import msgspec
@@ -17,6 +19,7 @@ from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating.health import examine
 from hookgate.operating.problems import Problem, problems_of
 from hookgate.operating.words import counted
+from hookgate.store.figures.stats import Cause
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log, safe
 
@@ -42,6 +45,9 @@ class _Topic(msgspec.Struct):
     telling: int = 0
     """The count that `unsent` reports."""
 
+    def news(self, count: int) -> int:
+        return count - self.told if count >= self.told else count  # Redis may have lost its data
+
 
 class _State(msgspec.Struct):
     speaker: str = ""
@@ -58,7 +64,7 @@ class Alerts:
         self._state = _State()
         self._failing_since: float | None = None
         self._next_post = 0.0
-        self._first_seen: dict[Problem, float] = {}
+        self._first_seen: dict[str, float] = {}
 
     def check(self) -> None:
         if not self._url:
@@ -85,45 +91,45 @@ class Alerts:
             self._save()
 
     def _consider_all(self) -> None:
-        health, totals, now = (
-            examine(self._config, self._store),
-            self._store.stats.totals(),
-            time.time(),
-        )
+        health, totals = examine(self._config, self._store), self._store.stats.totals()
+        now, causes = time.time(), cache(self._causes_by_source)
         ages = {source.name: source.backlog_age for source in health.sources}
         seen = {}
         for problem in problems_of(self._config, self._store, health):
-            topic = Problem(problem.kind, problem.source, "")
-            seen[topic] = self._first_seen.get(topic, now)
-            if problem.kind in _PASSING and now < seen[topic] + _GAP:
+            name, source = _topic_name(problem), problem.source
+            seen[name] = self._first_seen.get(name, now)
+            if problem.kind in _PASSING and now < seen[name] + _GAP:
                 continue
-            if problem.kind != "backlog" or ages[problem.source] > self._config.alerts.backlog_age:
-                self._consider(problem, totals[problem.source][_COUNTERS.get(problem.kind, "")])
+            if problem.kind == "backlog" and ages[source] <= self._config.alerts.backlog_age:
+                continue
+            count = totals[source][_COUNTERS.get(problem.kind, "")]
+            if topic := self._due(problem, count):
+                if problem.kind == "dead":
+                    topic.unsent = _of_dead_letters(source, topic.news(count), causes()[source])
+                else:
+                    topic.unsent = _line(problem)
+                topic.telling = count
         self._first_seen = seen
 
-    def _consider(self, problem: Problem, count: int) -> None:
-        topic = self._state.topics.setdefault(f"{problem.kind}:{problem.source}", _Topic())
-        new = count - topic.told if count >= topic.told else count  # Redis may have lost its data
-        if (
-            problem.kind in _COUNTERS and not new
-        ) or time.time() < topic.sent_at + self._config.alerts.quiet:
-            return
-        lines = [f"{_escaped(problem.text)} {_quoted(problem.detail)}".rstrip()]
-        if problem.kind == "dead":
-            causes = [c for c in self._store.stats.causes() if c.source == problem.source]
-            new = min(new, sum(cause.count for cause in causes))  # some may be dealt with already
-            lines = [f"{problem.source}: {counted(new, 'new dead letter')}. Waiting for review:"]
-            lines += [
-                f"• {cause.count:,} of {_quoted(f'{cause.handler} {cause.example}')}"
-                for cause in causes[:_CAUSES]
-            ]
-        topic.unsent, topic.telling = "\n".join(lines), count
+    def _due(self, problem: Problem, count: int) -> _Topic | None:
+        """Its topic, unless that is keeping quiet or has counted nothing new."""
+        topic = self._state.topics.setdefault(_topic_name(problem), _Topic())
+        is_quiet = time.time() < topic.sent_at + self._config.alerts.quiet
+        return None if is_quiet or (problem.kind in _COUNTERS and not topic.news(count)) else topic
+
+    def _causes_by_source(self) -> dict[str, list[Cause]]:
+        found = defaultdict(list)
+        for cause in self._store.stats.causes():
+            found[cause.source].append(cause)
+        return found
 
     def _report_outage(self, error: HookgateError) -> None:
         """With no Redis to agree through, the last speaker goes on alone."""
         self._failing_since = self._failing_since or time.time()
         if self._state.speaker == self._name and time.time() >= self._failing_since + _OUTAGE:
-            self._consider(Problem("storage", "", "New events cannot be stored.", str(error)), 0)
+            problem = Problem("storage", "", "New events cannot be stored.", str(error))
+            if topic := self._due(problem, 0):
+                topic.unsent = _line(problem)
             self._send()
 
     def _save(self) -> None:
@@ -169,6 +175,20 @@ def _post(url: str, text: str) -> str:
             return "" if reply.is_success else f"the reply was {reply.status_code}"
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         return type(error).__name__
+
+
+def _topic_name(problem: Problem) -> str:
+    return f"{problem.kind}:{problem.source}"
+
+
+def _line(problem: Problem) -> str:
+    return f"{_escaped(problem.text)} {_quoted(problem.detail)}".rstrip()
+
+
+def _of_dead_letters(source: str, new: int, causes: list[Cause]) -> str:
+    new = min(new, sum(cause.count for cause in causes))  # some may be dealt with already
+    lines = [f"• {c.count:,} of {_quoted(f'{c.handler} {c.example}')}" for c in causes[:_CAUSES]]
+    return "\n".join([f"{source}: {counted(new, 'new dead letter')}. Waiting for review:", *lines])
 
 
 def _escaped(text: str) -> str:
