@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from copy import copy
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from hookgate_workers.providers.fields import dig
 
 MOST_REDIRECTS = 5
 _EXPLANATIONS = ("message", "error.message", "error.detail", "detail", "errors", "error")
+_tls = cache(httpx.create_ssl_context)  # reading the certificates takes 20 ms
 
 
 class Client:
@@ -69,6 +71,7 @@ class Client:
         self._http = httpx.Client(
             headers={"user-agent": "hookgate"},
             cookies=no_cookies,
+            verify=_tls(),
             # Handlers' slots bound the requests. A cap would let a slow tenant's hold up the rest.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
