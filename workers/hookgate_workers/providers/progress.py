@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 PATIENCE = 60  # a longer rate limit ends the run, and a later run goes on
 MOST_WAITS = 5
+_SAVED_A_SECOND = 500  # entries of the state, all of which each save writes
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -39,6 +40,11 @@ class Report(msgspec.Struct, kw_only=True):
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    @property
+    def whose(self) -> dict[str, str]:
+        """Fields for a log line."""
+        return {"source": self.source} | ({"tenant": self.tenant} if self.tenant else {})
 
     @property
     def summary(self) -> str:
@@ -119,7 +125,8 @@ class Run:
 
     def checkpoint(self) -> None:
         """Save, less often as the state grows: repeating a step is harmless."""
-        if time.monotonic() - self._saved_at >= len(self.state.missed) // 500:
+        size = len(self.state.missed) + len(self.state.scan.succeeded if self.state.scan else ())
+        if time.monotonic() - self._saved_at >= size // _SAVED_A_SECOND:
             self.save()
 
     def wait(self, seconds: float) -> None:
