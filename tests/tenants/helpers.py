@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from hookgate.config.sources import sender_of
 from hookgate.senders import sign
+from hookgate.store.registry.keys import KEY_COUNTS
+from hookgate.store.registry.tenants import Tenant, Tenants
 from tests.harness import request
 
 KEY = "whsec_a2V5LWZvci10ZW5hbnRzLXRoaXJ0eS10d28tYnl0ZXM="
@@ -32,6 +34,27 @@ def with_tenants(project, more="", sources=SOURCES, **options):
 
 def secret_of(tenant):
     return f"the-secret-of-{tenant}"
+
+
+def register(project, source, names):
+    """What `tenants.put` writes, but with many to one sync of the disk."""
+    registry = Tenants(project.config, project.store.redis)
+    registry.put(source, names[0], secret_of(names[0]))
+    write_all(registry, ((source, name, Tenant([secret_of(name)]), ()) for name in names[1:]))
+
+
+def write_all(registry, records):
+    """Each is a group, a name, a new record, and the commands that go with it."""
+    pipeline = registry.redis.pipeline()
+    for group, name, record, also in records:
+        pipeline.hset(registry.prefix + group, name, registry.seal(group, name, record))
+        pipeline.sadd(registry.index, registry.prefix + group)
+        pipeline.hincrby(KEY_COUNTS, registry.cipher.newest)
+        for command in also:
+            pipeline.execute_command(*command)
+        if len(pipeline) >= 2000:
+            pipeline.execute()
+    pipeline.execute()
 
 
 def post(project, tenant, id, secret=None, data=None, port=None):

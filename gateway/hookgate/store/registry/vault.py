@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -120,20 +121,6 @@ class Vault(Generic[T]):
                     sealed = self._ask("HGET", self.prefix + group, name)
         return count
 
-    def write_command(
-        self,
-        group: str,
-        name: str,
-        before: bytes | None,
-        after: bytes,
-        also: Sequence[Command] = (),
-    ) -> tuple[Request, Command]:
-        from hookgate.config.encryption import KEY_ID_LENGTH
-
-        request = _Write(self.prefix + group, name, self.index, [*map(len, also)], KEY_ID_LENGTH)
-        words = (word for command in also for word in command)
-        return request, script_command(request, before or b"", after, *words)
-
     def _write(
         self,
         group: str,
@@ -143,7 +130,10 @@ class Vault(Generic[T]):
         also: Sequence[Command] = (),
     ) -> bool:
         """As durable as an event: a tenant that Redis forgot would have its deliveries refused."""
-        request, command = self.write_command(group, name, before, after, also)
+        from hookgate.config.encryption import KEY_ID_LENGTH
+
+        request = _Write(self.prefix + group, name, self.index, [*map(len, also)], KEY_ID_LENGTH)
+        command = script_command(request, before or b"", after, *chain.from_iterable(also))
         with one_connection(self.redis) as connection:
             promotable = promotable_replicas(self.redis)
             proofs = proofs_of(partial(ask, connection), self.config.durability, promotable)
