@@ -19,9 +19,7 @@ from hookgate_workers.forwarding.addresses import Address
 from hookgate_workers.forwarding.posting import new_session, post
 
 _REFUSED = f"its address is refused: {RULE}"  # not which: that would map our network for them
-_LOOKUPS = (
-    256  # at once. The loop's own resolver has four threads, which four dead names would hold
-)
+_LOOKUPS = 256  # at once: the loop's own resolver has four threads, which four dead names hold
 
 
 class _Resolver(AbstractResolver):

@@ -160,10 +160,8 @@ class RedisHistory:
         with redis_errors(self._redis):
             names = [query.source] if query.source else _texts(self._redis.smembers(keys.SOURCES))
             records: Any = names and self._redis.mget(keys.SOURCE + name for name in names)
-        sources, statuses = (
-            map(_read_source, filter(None, records)),
-            set(query.statuses or STATUSES),
-        )
+        sources = map(_read_source, filter(None, records))
+        statuses = set(query.statuses or STATUSES)
         return sum(source.counts[status] for source in sources for status in statuses)
 
     def _batches(self, query: Query, after: int | None, oldest_first: bool) -> Iterator[list[Hit]]:

@@ -111,9 +111,8 @@ class RecordCache(Generic[T, V]):
             self._values.clear()
         for _, fields in changes[:-1]:
             for key, name in fields.items():
-                self._values.pop(
-                    (key.decode().removeprefix(self._vault.prefix), name.decode()), None
-                )
+                group = key.decode().removeprefix(self._vault.prefix)
+                self._values.pop((group, name.decode()), None)
         self._last_change = changes[0][0] if changes else None
 
     def _keep(self, name: _Name, sealed: bytes | None) -> V | HookgateError | None:

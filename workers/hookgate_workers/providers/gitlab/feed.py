@@ -113,9 +113,8 @@ class GitLabFeed(RedeliveryFeed):
 
     def should_stop(self, reply: httpx.Response) -> bool:
         """GitLab answers once it has tried, and disables a hook after a few failures in a row."""
-        return reply.status_code != 404 and not error_field(reply, "response_status").startswith(
-            "2"
-        )
+        is_delivered = error_field(reply, "response_status").startswith("2")
+        return reply.status_code != 404 and not is_delivered
 
 
 def _header(headers: dict[str, Any], name: str) -> str:

@@ -27,9 +27,6 @@ class PaddleClient(Client):
 
     def _pause(self, reply: httpx.Response) -> float | None:
         # Other limits are about one subscription, and no reason to hold up the rest.
-        if reply.status_code == 429 and error_field(reply, "error.code") in (
-            "",
-            "too_many_requests",
-        ):
-            return super()._pause(reply)
-        return None
+        if reply.is_error and error_field(reply, "error.code") not in ("", "too_many_requests"):
+            return None
+        return super()._pause(reply)
