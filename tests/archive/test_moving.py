@@ -14,9 +14,10 @@ import pytest
 from hookgate.errors import ConfigError, StoreError
 from hookgate.operating.archiving import archive_problem
 from hookgate.senders import Delivery
-from hookgate.store.history.archive import moving, schema
+from hookgate.store.history.archive import expiring, moving, schema
 from hookgate.store.history.archive import sql as sql_module
 from hookgate.store.history.interface import Query
+from hookgate.store.history.retention import Retention
 from hookgate.store.redis import keys
 from tests.archive.postgres import PASSWORD, PostgresServer, postgres_program
 from tests.archive.scenes import archive_all, ids, sql, use
@@ -42,6 +43,26 @@ def before_release(monkeypatch, act):
         return run_script(redis, request, *further)
 
     monkeypatch.setattr(moving, "run_script", intercepted)
+
+
+def test_a_batch_that_is_slow_to_write_moves_in_parts(archived, monkeypatch):
+    monkeypatch.setattr(moving, "_BATCH_SECONDS", 0)
+    monkeypatch.setattr(moving, "_PUT_AT_ONCE", 2)
+    make(archived, "done", *"abcde")
+    assert [moving.move(archived.store) for _ in range(3)] == [2, 2, 1]
+    assert (in_redis(archived), ids(archived)) == (0, [*"abcde"])
+
+
+def test_events_with_many_references_expire_a_few_at_a_time(archived, monkeypatch):
+    monkeypatch.setattr(expiring, "_BATCH_TERMS", 20)
+    make(archived, "done", *"abcde", data={"items": [{"sku": n} for n in range(10)]})
+    archive_all(archived)
+    store, left = archived.store, []
+    expiry = expiring.Expiry(store.archive(), Retention(archived.config))
+    while expiry.step(store.history.now() + 10**15):
+        left.append(store.archive().check())
+    assert left[:2] == [3, 1]
+    assert (ids(archived), sql(store.binding.url, "SELECT * FROM hookgate_terms")) == ([], [])
 
 
 def test_an_event_that_changes_while_it_moves_keeps_the_change(archived, monkeypatch):

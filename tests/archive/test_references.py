@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hookgate.store.history.references import References
+from hookgate.store.history.references import MOST_ITEMS, References
 from hookgate.store.packing import Payload
 
 INVOICE = {"id": "in_1", "customer": "cus_1"}
@@ -31,3 +31,10 @@ def test_a_body_gives_the_values_that_people_look_it_up_by(project, sender, body
     else:
         payload = Payload({}, json.dumps(body).encode())
     assert References(project.config).of("one", payload) == set(expected.split())
+
+
+def test_a_long_array_gives_only_its_start_and_hides_no_other_reference(project):
+    project.configure(sources='[sources.one]\nsender = "shopify"\nsecret_env = "SECRET"')
+    body = {"id": list(range(5 * MOST_ITEMS)), "customer": {"id": "c1"}}
+    found = References(project.config).of("one", Payload({}, json.dumps(body).encode()))
+    assert found == {*map(str, range(MOST_ITEMS)), "c1"}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from hookgate.config.schema import Config
@@ -32,6 +33,7 @@ BUILT_IN = {
     "pagerduty": "event.data.id",
     "zoom": "payload.object.id",
 }
+MOST_ITEMS = 1000  # at one path: indexing millions would outlast a transaction, at every try
 _FORM = re.compile(r"body:[^.]+(\.[^.]+)*|header:[\w-]+")
 
 
@@ -68,7 +70,7 @@ class References:
         if not (places := self._places.get(source)):
             places = self._places[source] = _Places(self._refs[source])
         data = places.reader.read(payload.body, payload.headers) if places.paths else None
-        values = [value for path in places.paths for value in _values_at(data, path)]
+        values = [v for path in places.paths for v in islice(_values_at(data, path), MOST_ITEMS)]
         values += map(payload.headers.get, places.headers)
         return {storable(str(value)) for value in values if type(value) in (str, int)} - {""}
 

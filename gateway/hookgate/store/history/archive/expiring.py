@@ -5,8 +5,10 @@ from collections import defaultdict
 from hookgate.store.history.archive.archive import Archive
 from hookgate.store.history.archive.reader import Range
 from hookgate.store.history.retention import Retention
+from hookgate.store.queue.copies import in_batches
 
 _BATCH = 1000
+_BATCH_TERMS = 50_000  # entries of the index: an event may have thousands
 _SOONEST, _LATEST = 60 * 10**6, 3600 * 10**6  # microseconds between two looks at every source
 
 
@@ -26,7 +28,11 @@ class Expiry:
             with self._archive.writing() as writer:
                 # One that was received long ago may have been replayed since.
                 rows = [row for row in writer.take(span, _BATCH) if row.event.changed <= span.last]
-                writer.remove(rows)
+                weighed = ((row, len(row.extras.terms)) for row in rows)
+                some = next(in_batches(weighed, len(rows), _BATCH_TERMS), [])
+                writer.remove(some)
+            if len(some) < len(rows):
+                span.first = rows[len(some)].position
             if not span.is_empty:
                 self._due.append(span)
         return bool(self._due)

@@ -4,7 +4,9 @@ An event is read from Redis while the archive's lock is held, so none that was e
 afterwards. It leaves Redis only once the archive has committed it, and only if it is unchanged.
 """
 
+import time
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from hookgate.store.history.interface import Query
 from hookgate.store.history.matching import FINAL
@@ -16,8 +18,12 @@ from hookgate.store.redis.connection import redis_errors
 from hookgate.store.redis.scripts import run_script
 from hookgate.store.store import Store
 
+if TYPE_CHECKING:
+    from hookgate.store.history.archive.writer import Writer
+
 BATCH = 1000
-_BATCH_BYTES = 2**24
+_BATCH_BYTES, _BATCH_SECONDS = 2**24, 2
+_PUT_AT_ONCE = 256
 _RELEASED_AT_ONCE = 200  # a few milliseconds of Redis's time
 _REDELIVERED_AT_ONCE = 100
 _PRESSURE = 0.5  # of Redis's memory: well before dead letters could get their source refused
@@ -68,8 +74,7 @@ def move(store: Store) -> int:
         names = dict.fromkeys([name for _, _, group in groups for name in group.split()] + dead)
         ended = filter(_has_ended, filter(None, store.in_redis.stored(list(names))))
         batch = next(in_batches(((w, w.event.size) for w in ended), len(names), _BATCH_BYTES), [])
-        store.in_redis.complete(batch)
-        writer.put(batch)
+        batch = _put_some(store, writer, batch)
         id, writes = writer.archive_id, writer.writes()
     moved: set[str] = set()
     for start in range(0, len(batch), _RELEASED_AT_ONCE):
@@ -99,6 +104,18 @@ def longest_wait(store: Store) -> float:
         firsts = [store.redis.zrange(log, 0, 0, withscores=True) for log in _LOGS]
     now = store.history.now()
     return max(((now - float(first[0][1])) / 1e6 for first in firsts if first), default=0)
+
+
+def _put_some(store: Store, writer: "Writer", events: list[WholeEvent]) -> list[WholeEvent]:
+    """Those that there was time for. A batch that outlasted its transaction would at every try."""
+    end, count = time.monotonic() + _BATCH_SECONDS, 0
+    while part := events[count : count + _PUT_AT_ONCE]:
+        store.in_redis.complete(part)
+        writer.put(part)
+        count += len(part)
+        if time.monotonic() >= end:
+            break
+    return events[:count]
 
 
 def _dead_letters(store: Store) -> list[str]:

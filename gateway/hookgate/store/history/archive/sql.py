@@ -30,6 +30,10 @@ _SETTINGS = """SELECT set_config('idle_in_transaction_session_timeout', '10s', t
     set_config('enable_hashjoin', 'off', true),
     set_config('synchronous_commit',
         replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
+_TYPES = {sa.BigInteger: "int8", sa.Integer: "int4", sa.Text: "text", sa.LargeBinary: "bytea"}
+
+Rows = Sequence[tuple[Any, ...]]
+"""Each has every column of its table, in order."""
 
 
 class Database:
@@ -75,23 +79,34 @@ class Database:
         return connection
 
 
-def insert_many(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Each row has every column, in order."""
+def insert_many(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     if not rows:
         return
     if connection.dialect.name == "sqlite":
-        names = table.columns.keys()
-        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+        marks = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
         return
-    kinds = {sa.BigInteger: "int8", sa.Integer: "int4", sa.Text: "text", sa.LargeBinary: "bytea"}
     driver: Any = connection.connection.driver_connection
     with (
         driver.cursor() as cursor,
         cursor.copy(f"COPY {table.name} FROM STDIN (FORMAT BINARY)") as copy,
     ):
-        copy.set_types([kinds[type(column.type)] for column in table.columns])
+        copy.set_types([_TYPES[type(column.type)] for column in table.columns])
         for row in rows:
             copy.write_row(row)
+
+
+def delete_many(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
+    if not rows:
+        return
+    deleting = f"DELETE FROM {table.name} WHERE ({', '.join(table.columns.keys())})"
+    if connection.dialect.name == "sqlite":
+        marks = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"{deleting} = ({marks})", list(rows))
+        return
+    arrays = ", ".join(f"%b::{_TYPES[type(column.type)]}[]" for column in table.columns)
+    columns = tuple(map(list, zip(*rows, strict=True)))
+    connection.exec_driver_sql(f"{deleting} IN (SELECT * FROM unnest({arrays}))", columns)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from hookgate.store.history.archive.schema import (
     term,
     terms,
 )
-from hookgate.store.history.archive.sql import insert_many
+from hookgate.store.history.archive.sql import delete_many, insert_many
 from hookgate.store.history.naming import name_of_superseded
 from hookgate.store.history.records import WholeEvent, moment
 from hookgate.store.history.references import References
@@ -133,13 +133,11 @@ class Writer(Reader):
             return
         self._connection.execute(events.delete().where(events.c.id.in_([row.id for row in rows])))
         entries = [
-            {"term": term, "kind": row.kind, "position": position, "event": row.id}
+            (term, row.kind, position, row.id)
             for row in rows
             for term, position in row.extras.terms.items()
         ]
-        if entries:
-            matches = (column == sa.bindparam(column.name) for column in terms.columns)
-            self._connection.execute(terms.delete().where(*matches), entries)
+        delete_many(self._connection, terms, entries)
         self._count({kind: -n for kind, n in Counter(row.kind for row in rows).items()})
         if gone := Counter(job.cause for row in rows for job in row.event.jobs if job.cause):
             groups = [group for group in self.causes().values() if group.digest in gone]
