@@ -25,11 +25,16 @@ class Address:
         self._own_fields = {_name(field) for field in self._query.split("&") if field}
         self.has_login = parts.username is not None
         self.proxy = _proxy_for(self._origin, getproxies() if proxies is None else proxies)
+        self.url = self._built([])
 
     def url_with(self, query: str) -> URL:
         """The event's query follows the URL's own, whose fields a sender cannot override."""
-        fields = _sendable(query).split("&") if query else []
-        added = [field for field in fields if _name(field) not in self._own_fields]
+        if not query:
+            return self.url
+        fields = _sendable(query).split("&")
+        return self._built([field for field in fields if _name(field) not in self._own_fields])
+
+    def _built(self, added: list[str]) -> URL:
         return URL.build(
             scheme=self._origin.scheme,
             authority=self._origin.raw_authority,

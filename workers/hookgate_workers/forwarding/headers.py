@@ -49,20 +49,19 @@ def configured_headers(config: Config, table: str, destination: Destination) -> 
 
 
 def headers_for(stored: Mapping[str, str], configured: dict[str, str]) -> dict[str, str]:
-    taken = set(map(_as_read, configured))
+    taken = frozenset(map(_as_read, configured))
     return {
-        name: _UNSENDABLE.sub(_escaped, value)
+        name: value if value.isprintable() else _UNSENDABLE.sub(_escaped, value)
         for name, value in stored.items()
-        if _is_passed_on(name) and _as_read(name) not in taken
+        if _is_passed_on(name, taken)
     } | configured
 
 
-@lru_cache(512)
-def _is_passed_on(name: str) -> bool:
+@lru_cache(2048)
+def _is_passed_on(name: str, taken: frozenset[str]) -> bool:
     read = _as_read(name)
-    return bool(_NAME.fullmatch(name)) and not any(
-        names.fullmatch(read) for names in (_OURS, _NOT_PASSED_ON)
-    )
+    stays_behind = read in taken or _OURS.fullmatch(read) or _NOT_PASSED_ON.fullmatch(read)
+    return bool(_NAME.fullmatch(name) and not stays_behind)
 
 
 def _as_read(name: str) -> str:
