@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from hookgate import HookgateError, tenants
+from hookgate import HookgateError, endpoints, publish, tenants
 from tests.harness import wait_for
 from tests.mocks.github import payload
 from tests.mocks.gitlab import HOOK
 from tests.mocks.paddle import DESTINATION
 from tests.mocks.server import Reply
 from tests.mocks.stripe import snapshot
-from tests.tenants.helpers import secret_of, status_of, with_tenants
+from tests.tenants.helpers import LOOPBACK, secret_of, status_of, with_tenants
 
 MIRROR = """
     @router.latest("shops")
@@ -53,6 +53,35 @@ def test_latest_keeps_entities_limits_and_failures_apart(project, stripe):
     stats = project.run("stats", "--json").stdout
     assert set(json.loads(stats)["sources"][0]["tenants"]["failing"]) == {"revoked", "tokenless"}
     assert "sk_test_of_revoked" not in stats + worker.output
+
+
+def test_a_tenants_secrets_are_hidden_in_its_own_errors_and_garble_no_others(
+    project, stripe, customer
+):
+    connect(project, stripe, "stripe", ["zeta"], LOOPBACK)
+    stripe.intercept = lambda call: Reply(200, {})
+    chosen = "the-signing-secret", "sk_test_the_token", "in=the-urls-query"
+    tenants.put("shops", "acme", secret=chosen[0], api_token=chosen[1])
+    endpoints.put("acme", "main", url=f"{customer.url}/?{chosen[2]}")
+    project.handlers("""
+        import logging
+
+        @router.on("shops", attempts=1)
+        def fail(event):
+            event.api.get("/v1/balance")
+            logging.warning("logged %s", event.json["text"])
+            raise ValueError(event.json["text"])
+    """)
+    worker, text = project.worker(), " ".join(chosen)
+    publish("order.paid", {}, tenant="acme")
+    wait_for(lambda: customer.seen)
+    for tenant, shown in (("acme", "[secret] [secret] [secret]"), ("zeta", text)):
+        project.put("shops", "invoice.paid", 1, data={"text": text}, tenant=tenant)
+        wait_for(lambda tenant=tenant: status_of(project, "shops", "1", tenant) == "dead")
+        [attempt] = project.store.history.get("shops", "1", tenant).handlers[0].attempts
+        assert attempt.detail.endswith(f"ValueError: {shown}\n")
+        [line] = wait_for(lambda shown=shown: worker.lines(f"logged {shown}"), 10)
+        assert line["tenant"] == tenant
 
 
 def test_githubs_cached_reply_is_not_shown_to_another_tenant(project, github):

@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+from structlog.contextvars import bound_contextvars
+
 from hookgate.config.schema import DAY
 from hookgate.errors import AttemptFailed, RetryLater
 from hookgate.handling.api import ErrorReply
@@ -23,7 +25,8 @@ def scan_and_recover(feed: Feed, run: Run, since: float | None) -> None:
     try:
         for failure, step in steps.items():
             try:
-                step()
+                with bound_contextvars(**run.report.whose):  # for what a user's provider logs
+                    step()
             except RetryLater as limit:
                 run.report.problems.append(f"{failure}: {limit}, for {limit.seconds:.0f} s more")
                 break

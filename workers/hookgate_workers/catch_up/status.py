@@ -19,16 +19,17 @@ def record(store: Store, report: Report, run: Run | None = None) -> None:
     problems = list(report.problems)
     if run and time.time() < run.state.loss_at + LOSS_SHOWN and run.state.loss not in problems:
         problems.append(run.state.loss)
+    trouble = redact("; ".join(problems), report.tenant)
     status = {
         "checked_at": time.time(),
         "ok": not problems,
-        "message": redact("; ".join(problems) or report.summary),
+        "message": trouble or report.summary,
         "recovered": report.recovered,
         "finished": report.finished,
     }
     if report.tenant:
         schedule = Schedule(store.redis, report.source)
-        schedule.record(report.tenant, redact("; ".join(problems)), finished=report.finished)
+        schedule.record(report.tenant, trouble, finished=report.finished)
         status["ok"], status["message"] = schedule.summary()
     store.notes.set(note_names.catch_up_status(report.source), status)
 

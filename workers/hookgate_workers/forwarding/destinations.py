@@ -61,4 +61,4 @@ class _Forwarder:
     async def forward(self, event: Event) -> Remark:
         headers = signed_headers(self._scheme, self._secrets, event, self._headers)
         url = self._address.url_with(event.query_string)
-        return await post(self._session, url, event.body, headers, proxy=self._address.proxy)
+        return await post(self._session, url, event, headers, proxy=self._address.proxy)

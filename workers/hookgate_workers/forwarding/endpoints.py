@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 from msgspec.structs import replace
@@ -24,7 +23,6 @@ from hookgate.store.registry.cache import RecordCache
 from hookgate.store.registry.endpoints import Endpoints, StoredEndpoint
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
-from hookgate.telemetry.redaction import conceal_tenants
 from hookgate_workers.forwarding.addresses import Address
 from hookgate_workers.forwarding.guard import Guard
 from hookgate_workers.forwarding.posting import signed_headers
@@ -69,10 +67,6 @@ class _Target:
     name: str
     stored: StoredEndpoint
     address: Address
-
-    def __post_init__(self) -> None:
-        url = urlsplit(self.stored.url)  # a reply may quote it
-        conceal_tenants(url.password or "", url.query)
 
 
 class _Sender:

@@ -51,9 +51,9 @@ class Guard:
         self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     async def post(self, address: Address, event: Event, headers: dict[str, str]) -> Remark:
-        url = address.url_with("")
+        url = address.url
         if not address.proxy:
-            return await post(self._session(url.scheme), url, event.body, headers)
+            return await post(self._session(url.scheme), url, event, headers)
         # A proxy would resolve the name again, perhaps to another answer. So it gets an address.
         try:
             async with asyncio.timeout(self._timeout):
@@ -67,7 +67,7 @@ class Guard:
         return await post(
             self._session("proxy"),
             url.with_host(hosts[(event.attempt - 1) % len(hosts)]),
-            event.body,
+            event,
             headers | {"host": url.host_port_subcomponent or ""},
             proxy=address.proxy,
             server_hostname=url.raw_host if url.scheme == "https" else None,

@@ -53,15 +53,15 @@ def signed_headers(
 
 
 async def post(
-    session: aiohttp.ClientSession, url: URL, body: bytes, headers: dict[str, str], **options: Any
+    session: aiohttp.ClientSession, url: URL, event: Event, headers: dict[str, str], **options: Any
 ) -> Remark:
     try:
         with tracing.call("POST", url, headers) as note_status:
             async with session.post(
-                url, data=body, headers=headers, allow_redirects=False, **options
+                url, data=event.body, headers=headers, allow_redirects=False, **options
             ) as reply:
                 note_status(reply.status)
-                summary = f"HTTP {reply.status}\n{await _start_of(reply)}".strip()
+                summary = f"HTTP {reply.status}\n{await _start_of(reply, event.tenant)}".strip()
     except TimeoutError:
         raise DestinationDown(f"no reply within {session.timeout.total:g} s") from None
     except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError) as error:
@@ -82,12 +82,13 @@ def _described(error: aiohttp.ClientError) -> str:
     return f"{type(error).__name__}: {re.sub(_URL, 'its URL', cause)}"
 
 
-async def _start_of(reply: aiohttp.ClientResponse) -> str:
+async def _start_of(reply: aiohttp.ClientResponse, tenant: str | None) -> str:
     read = b""
     with suppress(TimeoutError, aiohttp.ClientError):  # the status has already said enough
         while len(read) < _REPLY_READ and (more := await reply.content.read(_REPLY_READ)):
             read += more
-    return redact(read.decode(errors="replace"))[:_REPLY_KEPT]  # or the cut might halve a secret
+    # Redacted first, or the cut might halve a secret.
+    return redact(read.decode(errors="replace"), tenant)[:_REPLY_KEPT] if read else ""
 
 
 def _retry_after(header: str) -> float:

@@ -127,7 +127,7 @@ class Client:
             advice = self._only_here(reply.headers["location"])
         said = next(filter(None, (error_field(reply, path) for path in _EXPLANATIONS)), "")
         message = f"{self.name} answered {reply.status_code} to {_summary(reply)}"
-        message += f" ({redact(said)[:300]})" if said else ""
+        message += f" ({redact(said, self.tenant)[:300]})" if said else ""
         return ErrorReply(f"{message}; {advice}" if advice else message, reply)
 
     def _read_credentials(self) -> None:
@@ -197,7 +197,7 @@ class Client:
                     )
                     note_status(reply.status_code)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                cause = redact(f"{type(error).__name__}: {error}")
+                cause = redact(f"{type(error).__name__}: {error}", self.tenant)
                 doubt = "" if method in READS else f"; it may have carried out {method} {url.path}"
                 raise NoAnswer(f"no answer from {self.base_url} ({cause}){doubt}") from None
             if not reply.has_redirect_location:

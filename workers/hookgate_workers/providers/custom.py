@@ -103,7 +103,7 @@ class CustomFeed(ListedFeed):
             raise
         except Exception as error:
             run.state.scan = None  # the saved cursor may be the cause
-            cause = traceback_of(error).strip()
+            cause = traceback_of(error, self.client.tenant).strip()
             raise AttemptFailed(f"{self.client.name}.deliveries failed:\n{cause}") from None
         run.report.scanned += len(listed)
         self.store_missing(run, scan, [each for each in listed if self.wanted(each.type)])

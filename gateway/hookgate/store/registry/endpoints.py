@@ -5,11 +5,11 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
-from hookgate.config.addresses import check_url
 from hookgate.config.durations import parse_duration
 from hookgate.config.schema import APP
 from hookgate.errors import HookgateError
@@ -22,7 +22,7 @@ from hookgate.store.redis import keys as queue_keys
 from hookgate.store.redis.scripts import Command
 from hookgate.store.registry import keys
 from hookgate.store.registry.vault import Vault
-from hookgate.telemetry.redaction import conceal_tenants
+from hookgate.telemetry.redaction import conceal_for
 
 # Redis matches each published event against all of its tenant's patterns.
 _MOST_ENDPOINTS, _MOST_PATTERNS = 50, 200
@@ -47,10 +47,6 @@ class StoredEndpoint(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why."""
     is_announced: bool = False
 
-    def __post_init__(self) -> None:
-        # Not its URL: a tenant's token could put any text there, to hide that from the console.
-        conceal_tenants(*self.secrets(0))
-
     def __repr__(self) -> str:
         return "StoredEndpoint(...)"
 
@@ -60,6 +56,10 @@ class StoredEndpoint(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Endpoints(Vault[StoredEndpoint]):
     prefix, index, shape = keys.ENDPOINTS, keys.ALL_ENDPOINTS, StoredEndpoint
+
+    def conceal(self, group: str, name: str, record: StoredEndpoint) -> None:
+        url = urlsplit(record.url)  # a reply may quote it
+        conceal_for(group, *record.secrets(0), url.password or "", url.query)
 
     def put(
         self,
@@ -72,6 +72,8 @@ class Endpoints(Vault[StoredEndpoint]):
         """What is None stays as it was. Returns the secret."""
         _check_names(tenant, name)
         if url is not None:
+            from hookgate.config.addresses import check_url  # every worker would load yarl
+
             check_url(url, self.config.endpoints.networks)
         if events is not None:
             _check_patterns(events)

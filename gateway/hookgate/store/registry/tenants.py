@@ -13,7 +13,7 @@ from hookgate.store.redis import keys as queue_keys
 from hookgate.store.redis.scripts import Command
 from hookgate.store.registry import keys, note_names
 from hookgate.store.registry.vault import Vault
-from hookgate.telemetry.redaction import conceal_tenants
+from hookgate.telemetry.redaction import conceal_for
 
 FITS_URL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,127}")
 
@@ -25,15 +25,15 @@ class Tenant(msgspec.Struct, frozen=True, omit_defaults=True):
     hook: str = ""
     account: str = ""
 
-    def __post_init__(self) -> None:
-        conceal_tenants(*self.secrets, self.api_token, self.verify_token)
-
     def __repr__(self) -> str:
         return "Tenant(...)"
 
 
 class Tenants(Vault[Tenant]):
     prefix, index, shape = keys.TENANTS, keys.ALL_TENANTS, Tenant
+
+    def conceal(self, group: str, name: str, record: Tenant) -> None:
+        conceal_for(name, *record.secrets, record.api_token, record.verify_token)
 
     def put(
         self, source: str, tenant: str, secret: str | Sequence[str] | None, **texts: str | None

@@ -1,5 +1,6 @@
 """Encrypted records, each in a field of a hash."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -34,7 +35,7 @@ class _Write(Request):
     changes: str = keys.CHANGES
 
 
-class Vault(Generic[T]):
+class Vault(ABC, Generic[T]):
     """A record is named by its group, which chooses the hash, and its name within that."""
 
     prefix: str
@@ -81,7 +82,13 @@ class Vault(Generic[T]):
         if not sealed:
             return None
         plain = self.cipher.open(sealed, f"{self.prefix}{group}\0{name}")
-        return msgspec.msgpack.decode(plain, type=self.shape)
+        record = msgspec.msgpack.decode(plain, type=self.shape)
+        self.conceal(group, name, record)
+        return record
+
+    @abstractmethod
+    def conceal(self, group: str, name: str, record: T) -> None:
+        """Keeps its secrets out of its tenant's logs and errors."""
 
     def change(
         self,
