@@ -22,8 +22,9 @@ from hookgate.store.records import Route, StoredStep
 from hookgate.store.redis import keys
 from hookgate.store.registry.endpoints import Endpoints, StoredEndpoint
 from hookgate.store.store import Store
-from tests.console.scenes import claims_of, register, write_all
+from tests.console.scenes import claims_of
 from tests.harness import SECRET
+from tests.tenants.helpers import register, write_all
 
 TYPES = 60  # for each source: about as many as GitHub sends
 CAUSES = 20
@@ -64,7 +65,7 @@ def _add_endpoints(project, tenants):
         (tenant, "main", stored, [("HSET", keys.ENDPOINT_ROUTES + tenant, "main", route)])
         for tenant in tenants
     )
-    write_all(project, Endpoints(project.config, project.store.redis), records)
+    write_all(Endpoints(project.config, project.store.redis), records)
 
 
 def _fill_source(source, total, tenants):

@@ -13,7 +13,6 @@ from aiohttp import web
 
 from hookgate import endpoints
 from hookgate.senders import Delivery
-from hookgate.store.registry.tenants import Tenant, Tenants
 from tests.benchmarks import measure
 from tests.benchmarks.load import BenchmarkFailed, Load, percentile, send
 from tests.benchmarks.measure import resident_mb, say, scaled
@@ -21,7 +20,7 @@ from tests.benchmarks.posts import github, push_body
 from tests.benchmarks.report import inline, table
 from tests.benchmarks.stacks import HANDLERS, Hookgate, source_table
 from tests.harness import SECRET, wait_for
-from tests.tenants.helpers import LOOPBACK, secret_of, with_tenants
+from tests.tenants.helpers import LOOPBACK, register, secret_of, with_tenants
 
 WITH_TENANTS = '[sources.github]\nsender = "github"\ntenant = "url"\n'
 
@@ -31,21 +30,6 @@ def project_with(sources=WITH_TENANTS, more=""):
     with Hookgate.fresh() as stack:
         with_tenants(stack.project, more, sources, retry="")
         yield stack
-
-
-def register(project, count):
-    """What `tenants.put` writes, but with many to one sync of the disk."""
-    registry, pipeline = (
-        Tenants(project.config, project.store.redis),
-        project.store.redis.pipeline(False),
-    )
-    registry.put("github", "t0", secret_of("t0"))
-    for name in (f"t{number}" for number in range(1, count)):
-        sealed = registry.seal("github", name, Tenant([secret_of(name)]))
-        pipeline.execute_command(*registry.write_command("github", name, None, sealed)[1])
-        if len(pipeline) >= 2000:
-            pipeline.execute()
-    pipeline.execute()
 
 
 def posts(count, active):
@@ -62,7 +46,7 @@ def rates(registered, active):
     count, warming = scaled(30_000, 2000), scaled(10_000, 200)
     with project_with(WITH_TENANTS if active else source_table("github")) as stack:
         if active:
-            register(stack.project, registered)
+            register(stack.project, "github", [f"t{n}" for n in range(registered)])
         server = stack.serve()
         loads = Load(posts(warming, active)), Load(posts(count, active))
         for load in loads:
@@ -107,7 +91,7 @@ def backlog():
         stack.redis.config_set("appendonly", "yes")
         measure.wait_rewritten(stack)
         project.set_env(HOOKGATE_DURABILITY="disk")
-        register(project, 1)
+        register(project, "github", ["t0"])
         stack.serve()
         stamp = HANDLERS["stamp"].replace(
             ":\n", ":\n    if event.type == 'noise': return time.sleep(0.01)\n", 1

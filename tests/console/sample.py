@@ -25,9 +25,9 @@ from hookgate.store.figures.tally import BUCKETS
 from hookgate.store.figures.tenants import add_busiest
 from hookgate.store.redis import keys
 from tests.console.browser import behind_nginx, chromium
-from tests.console.scenes import hookgate, many_sources, register
+from tests.console.scenes import hookgate, many_sources
 from tests.harness import request, wait_for
-from tests.tenants.helpers import LOOPBACK, customer_server, with_tenants
+from tests.tenants.helpers import LOOPBACK, customer_server, register, with_tenants
 
 SOURCES = """
 [sources.stripe]

@@ -10,9 +10,9 @@ from hookgate.operating.endpoints import attempts_of
 from hookgate.operating.running import handler_figures
 from hookgate.operating.tenant_lists import find_tenants, tenant_summary
 from hookgate.store.figures import tenants as figures
-from tests.console.scenes import MARKUP, listed, register, settle, text_of
+from tests.console.scenes import MARKUP, listed, settle, text_of
 from tests.harness import wait_for
-from tests.tenants.helpers import LOOPBACK, customer_server, secret_of, with_tenants
+from tests.tenants.helpers import LOOPBACK, customer_server, register, secret_of, with_tenants
 
 
 @pytest.fixture

@@ -46,10 +46,11 @@ def decide(
     attempt: int,
     attempts: int | None = None,
     postponed_for: float = 0,
+    tenant: str | None = None,
 ) -> Outcome:
     if error is None:
         return DONE
-    line, text = _describe(error)
+    line, text = _describe(error, tenant)
     if isinstance(error, Reject):
         return Outcome("dead", "rejected", 0, line, text)
     if isinstance(error, RetryLater):
@@ -67,26 +68,26 @@ def decide(
     return Outcome("retrying", "failed", delay, line, text)
 
 
-def clean(text: str, limit: int = _MAX_TRACEBACK) -> str:
+def clean(text: str, tenant: str | None, limit: int = _MAX_TRACEBACK) -> str:
     """Fit to store: no secrets, valid UTF-8, and its middle cut if it is long."""
-    text = redact(text).encode(errors="backslashreplace").decode()
+    text = redact(text, tenant).encode(errors="backslashreplace").decode()
     if len(text) > limit:
         return f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
     return text
 
 
-def traceback_of(error: BaseException) -> str:
+def traceback_of(error: BaseException, tenant: str | None = None) -> str:
     """From the first frame of the user's code, and fit to store."""
-    return clean("".join(_report(error).format()))
+    return clean("".join(_report(error).format()), tenant)
 
 
-def _describe(error: BaseException) -> tuple[str, str]:
+def _describe(error: BaseException, tenant: str | None) -> tuple[str, str]:
     if isinstance(error, AttemptFailed | RetryLater):
-        text = clean(str(error)).strip() or type(error).__name__
-        return clean(text.partition("\n")[0], _MAX_ERROR), text
+        text = clean(str(error), tenant).strip() or type(error).__name__
+        return clean(text.partition("\n")[0], tenant, _MAX_ERROR), text
     report = _report(error)
-    line = f"{type(error).__name__}: {report}".removesuffix(": ")
-    return clean(redact(line).partition("\n")[0], _MAX_ERROR), clean("".join(report.format()))
+    line = redact(f"{type(error).__name__}: {report}".removesuffix(": "), tenant).partition("\n")[0]
+    return clean(line, tenant, _MAX_ERROR), clean("".join(report.format()), tenant)
 
 
 def _report(error: BaseException) -> traceback.TracebackException:

@@ -6,9 +6,7 @@ This is the only file that relies on the insides of uvicorn's protocol.
 import asyncio
 import heapq
 import math
-import resource
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -20,6 +18,7 @@ from uvicorn.protocols.http.httptools_impl import (
 )
 
 from hookgate.errors import Refused
+from hookgate.process.startup import allow_open_files
 
 MAX_HEAD = 64 * 1024  # bytes of a request's line and headers: twice what nginx lets through
 MAX_HEADERS = 200
@@ -183,13 +182,5 @@ class Connection(HttpToolsProtocol):
 
 @cache
 def _most_connections() -> int:
-    """Also raises this process's limit on open files, which is often 1,024, as far as it needs."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * MAX_CONNECTIONS  # those that await a reply are never dropped, so allow more
-    if soft == resource.RLIM_INFINITY or soft >= wanted:
-        return MAX_CONNECTIONS
-    with suppress(ValueError, OSError):
-        raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
-        soft = raised
-    return min(MAX_CONNECTIONS, max(soft - _SPARE_FILES, soft // 4))
+    files = allow_open_files(2 * MAX_CONNECTIONS)  # those that await a reply are never dropped
+    return min(MAX_CONNECTIONS, max(files - _SPARE_FILES, files // 4))

@@ -112,20 +112,21 @@ def _emit(level: str, message: object, fields: dict[str, Any]) -> None:
     for name, value in fields.items():
         if line.setdefault(name, value) is not value and repr(line[name]) != repr(value):
             line[f"extra_{name}"] = value
-    write_lines([{name: _fit_to_log(value) for name, value in line.items()}])
+    tenant = str(line.get("tenant", ""))
+    write_lines([{name: _fit_to_log(value, tenant) for name, value in line.items()}])
 
 
-def _fit_to_log(value: object) -> object:
+def _fit_to_log(value: object, tenant: str) -> object:
     if isinstance(value, str):
-        return redact(value)
+        return redact(value, tenant)
     text = repr(value)
-    if (redacted := redact(text)) != text:
+    if (redacted := redact(text, tenant)) != text:
         return redacted
     try:
         plain = msgspec.to_builtins(value, str_keys=True, enc_hook=repr)
     except (TypeError, ValueError, RecursionError):  # JSON has no form for it
         return text
-    return plain if plain is value or redact(shown := repr(plain)) == shown else text
+    return plain if plain is value or redact(shown := repr(plain), tenant) == shown else text
 
 
 # Apart from structlog's global configuration, which is the project's.

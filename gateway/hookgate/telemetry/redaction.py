@@ -5,12 +5,13 @@ import threading
 from collections import Counter
 
 _SHORTEST_REDACTED = 6  # hiding a shorter value would garble ordinary words
-_SHORTEST_OF_TENANTS = 12  # or a customer could choose a word that everyone's logs need
+_SHORTEST_OF_TENANTS = 12  # a URL's query counts as a secret, and is often as plain as "page=1"
 _FEW = 200  # up to so many, looking for each is quicker than looking up each piece of the text
 
 _known: set[str] = set()
 _lengths: set[int] = set()
 _endings: Counter[str] = Counter()  # not beginnings, which are often alike, as with "whsec_"
+_of_tenants: dict[str, set[str]] = {}
 _changing = threading.RLock()
 os.register_at_fork(
     before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
@@ -27,10 +28,10 @@ def conceal(secret: str) -> str:
     return secret
 
 
-def conceal_tenants(*secrets: str) -> None:
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_OF_TENANTS:
-            conceal(secret)
+def conceal_for(tenant: str, *secrets: str) -> None:
+    """Only in text about this tenant: it chooses them, and could choose words that others need."""
+    if hidden := [secret for secret in secrets if len(secret) >= _SHORTEST_OF_TENANTS]:
+        _of_tenants.setdefault(tenant, set()).update(hidden)
 
 
 def forget(secret: str) -> None:
@@ -44,7 +45,8 @@ def forget(secret: str) -> None:
                 del _endings[ending]
 
 
-def redact(text: str) -> str:
+def redact(text: str, tenant: str | None = None) -> str:
+    """`tenant` is whom the text is about."""
     if len(_known) <= _FEW:
         found = {secret for secret in list(_known) if secret in text}
     else:
@@ -53,6 +55,8 @@ def redact(text: str) -> str:
         found = _known.intersection(
             text[n - back : n] for n in ends for back in lengths if back <= n
         )
+    if tenant and (own := _of_tenants.get(tenant)):
+        found.update(secret for secret in list(own) if secret in text)
     for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, "[secret]")
     return text

@@ -124,7 +124,7 @@ def _run(
     except bdb.BdbQuit:
         raise click.Abort from None
     except Exception as error:
-        outcome = decide(error, project.config.retry, 1, handler.attempts)
+        outcome = decide(error, project.config.retry, 1, handler.attempts, tenant=event.tenant)
         click.echo(safe(f"{outcome.traceback.rstrip()}\n  {outcome.word}", "\n"))
         if debug:
             pdb.post_mortem(error.__traceback__)

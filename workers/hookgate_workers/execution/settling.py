@@ -23,7 +23,7 @@ def settle_attempt(attempt: Attempt, policy: RetryPolicy) -> Settle:
     if handler.is_destination:
         settle.down = isinstance(attempt.error, DestinationDown)
         if type(attempt.result) is Remark and settle.step:
-            settle.step.detail = clean(attempt.result.text)
+            settle.step.detail = clean(attempt.result.text, attempt.call.event.tenant)
     if handler.replies and attempt.error is None and isinstance(attempt.result, Reply):
         settle.reply = pack_reply(attempt.result)
     if handler.latest and line["outcome"] != "rejected":
@@ -43,7 +43,7 @@ def settlement(
 ) -> Settle:
     """Decides the outcome, and completes the log line."""
     job, number = claim.job, claim.job.attempts + 1
-    outcome = decide(error, policy, number, attempts, claim.postponed_for)
+    outcome = decide(error, policy, number, attempts, claim.postponed_for, claim.event.tenant)
     line["outcome"], line["ms"] = outcome.word, round(seconds * 1000, 1)
     step = StoredStep(int(began * 1e6), int(seconds * 1e6), number, outcome.word)
     settle = Settle(claim.id, job.token, outcome.status, step)

@@ -1,11 +1,9 @@
 """Sending published events to tenants' endpoints, and disabling those that are gone."""
 
 import asyncio
-import resource
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 from msgspec.structs import replace
@@ -17,6 +15,7 @@ from hookgate.handling.outcomes import Remark
 from hookgate.handling.routing import Handler
 from hookgate.ingress.publishing import HEADERS
 from hookgate.operating.words import duration
+from hookgate.process.startup import allow_open_files
 from hookgate.senders import SENDERS, Delivery
 from hookgate.senders.payloads import to_body
 from hookgate.store.redis.keys import ENDPOINT
@@ -24,7 +23,6 @@ from hookgate.store.registry.cache import RecordCache
 from hookgate.store.registry.endpoints import Endpoints, StoredEndpoint
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
-from hookgate.telemetry.redaction import conceal_tenants
 from hookgate_workers.forwarding.addresses import Address
 from hookgate_workers.forwarding.guard import Guard
 from hookgate_workers.forwarding.posting import signed_headers
@@ -32,17 +30,13 @@ from hookgate_workers.forwarding.posting import signed_headers
 DISABLED = "endpoint.disabled"
 
 _REDIS_PATIENCE = 5
-_OPEN_FILES = 65_536
+_OPEN_FILES = 65_536  # each endpoint that hangs holds sockets, and must not starve the rest
 
 
 def endpoint_handler(config: Config, store: Store) -> Handler:
     """One for all endpoints. Its function takes an endpoint's name, and then the event."""
     settings = config.endpoints
-    # Each endpoint that hangs holds sockets, and the usual limit of 1,024 would starve the rest.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+    allow_open_files(_OPEN_FILES)
     return Handler(
         name=ENDPOINT,
         source=APP,
@@ -73,10 +67,6 @@ class _Target:
     name: str
     stored: StoredEndpoint
     address: Address
-
-    def __post_init__(self) -> None:
-        url = urlsplit(self.stored.url)  # a reply may quote it
-        conceal_tenants(url.password or "", url.query)
 
 
 class _Sender:

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from copy import copy
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from hookgate_workers.providers.fields import dig
 
 MOST_REDIRECTS = 5
 _EXPLANATIONS = ("message", "error.message", "error.detail", "detail", "errors", "error")
+_tls = cache(httpx.create_ssl_context)  # reading the certificates takes 20 ms
 
 
 class Client:
@@ -69,6 +71,7 @@ class Client:
         self._http = httpx.Client(
             headers={"user-agent": "hookgate"},
             cookies=no_cookies,
+            verify=_tls(),
             # Handlers' slots bound the requests. A cap would let a slow tenant's hold up the rest.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
@@ -124,7 +127,7 @@ class Client:
             advice = self._only_here(reply.headers["location"])
         said = next(filter(None, (error_field(reply, path) for path in _EXPLANATIONS)), "")
         message = f"{self.name} answered {reply.status_code} to {_summary(reply)}"
-        message += f" ({redact(said)[:300]})" if said else ""
+        message += f" ({redact(said, self.tenant)[:300]})" if said else ""
         return ErrorReply(f"{message}; {advice}" if advice else message, reply)
 
     def _read_credentials(self) -> None:
@@ -194,7 +197,7 @@ class Client:
                     )
                     note_status(reply.status_code)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                cause = redact(f"{type(error).__name__}: {error}")
+                cause = redact(f"{type(error).__name__}: {error}", self.tenant)
                 doubt = "" if method in READS else f"; it may have carried out {method} {url.path}"
                 raise NoAnswer(f"no answer from {self.base_url} ({cause}){doubt}") from None
             if not reply.has_redirect_location:

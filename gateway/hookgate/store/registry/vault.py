@@ -1,7 +1,9 @@
 """Encrypted records, each in a field of a hash."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -33,7 +35,7 @@ class _Write(Request):
     changes: str = keys.CHANGES
 
 
-class Vault(Generic[T]):
+class Vault(ABC, Generic[T]):
     """A record is named by its group, which chooses the hash, and its name within that."""
 
     prefix: str
@@ -80,7 +82,13 @@ class Vault(Generic[T]):
         if not sealed:
             return None
         plain = self.cipher.open(sealed, f"{self.prefix}{group}\0{name}")
-        return msgspec.msgpack.decode(plain, type=self.shape)
+        record = msgspec.msgpack.decode(plain, type=self.shape)
+        self.conceal(group, name, record)
+        return record
+
+    @abstractmethod
+    def conceal(self, group: str, name: str, record: T) -> None:
+        """Keeps its secrets out of its tenant's logs and errors."""
 
     def change(
         self,
@@ -120,20 +128,6 @@ class Vault(Generic[T]):
                     sealed = self._ask("HGET", self.prefix + group, name)
         return count
 
-    def write_command(
-        self,
-        group: str,
-        name: str,
-        before: bytes | None,
-        after: bytes,
-        also: Sequence[Command] = (),
-    ) -> tuple[Request, Command]:
-        from hookgate.config.encryption import KEY_ID_LENGTH
-
-        request = _Write(self.prefix + group, name, self.index, [*map(len, also)], KEY_ID_LENGTH)
-        words = (word for command in also for word in command)
-        return request, script_command(request, before or b"", after, *words)
-
     def _write(
         self,
         group: str,
@@ -143,7 +137,10 @@ class Vault(Generic[T]):
         also: Sequence[Command] = (),
     ) -> bool:
         """As durable as an event: a tenant that Redis forgot would have its deliveries refused."""
-        request, command = self.write_command(group, name, before, after, also)
+        from hookgate.config.encryption import KEY_ID_LENGTH
+
+        request = _Write(self.prefix + group, name, self.index, [*map(len, also)], KEY_ID_LENGTH)
+        command = script_command(request, before or b"", after, *chain.from_iterable(also))
         with one_connection(self.redis) as connection:
             promotable = promotable_replicas(self.redis)
             proofs = proofs_of(partial(ask, connection), self.config.durability, promotable)
