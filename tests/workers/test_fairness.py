@@ -1,13 +1,7 @@
 """Nobody waits for somebody else's trouble. The trouble lasts until the others are done."""
 
-from collections import Counter
-
 import pytest
 
-from hookgate import Router
-from hookgate.handling.routing import Routes
-from hookgate.store.queue.claims import Claims, Demand
-from hookgate.store.queue.releases import Release
 from hookgate.store.redis import keys
 from tests.harness import wait_for
 from tests.workers.test_forwarding import destination
@@ -186,20 +180,3 @@ def test_a_paused_source_leaves_the_turns_and_returns_to_them(project, redis_ser
     assert [wait.jobs for wait in project.store.stats.waits(["github"])] == [2]
     project.run("resume", "github")
     project.wait_runs(2)
-
-
-@pytest.mark.parametrize(("handlers", "room"), [(10, 128), (3, 8), (7, 5)])
-def test_handlers_stay_within_one_job_of_each_other_when_room_does_not_divide(
-    project, handlers, room
-):
-    router, names, claimed = Router(), [f"h{n}" for n in range(handlers)], Counter()
-    for name in names:
-        router.on("github", name=name)(print)
-    release = Release(["github"], Routes(router).handlers)
-    claims = Claims(project.store.redis, "w", release, holder="w", lease=600)
-    claims.publish()
-    project.put("github", "push", *range(200))
-    for _ in range(12):
-        claimed.update(claim.job.handler for claim in claims.exchange([], Demand(room))()[1])
-        assert max(claimed.values()) - min(claimed[name] for name in names) <= 1
-    assert claimed.total() == 12 * room

@@ -117,6 +117,8 @@ class Exchange(Request, omit_defaults=True):
     loads: list[Load] = []
     chains: dict[str, int] = {}
     """By handler: how many followers a job with a key, or a place under a concurrency, may have."""
+    turn: int = 1
+    """How many jobs of one lane it takes at least, before the next lane has its turn."""
     alone: bool = False
     held: list[str] | None = None
     """If given, any other job that is recorded as this worker's goes back to its lane."""

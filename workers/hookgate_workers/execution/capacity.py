@@ -19,6 +19,7 @@ SLOW = 1.0  # seconds: other work must not wait longer than 2
 _QUICK = 0.002
 _MAX_CLAIM = 128  # keeps one call to a few milliseconds of Redis's time
 _FAR = 0.0015  # seconds for a write, past which claims are twice as large, to share that wait
+_TURNS_IN_A_CLAIM = 16  # at least, when claiming ahead
 _MAX_AHEAD_BYTES = 16 * 2**20
 _MOST_IN_ALL, _MOST_OF_ONE_HANDLER = 4, 2  # runs at once, in multiples of the concurrency
 _SLOW_RUNS = 2  # a lane that has so many is lent nothing
@@ -99,6 +100,8 @@ class Capacity:
     def demand(self, pending: int) -> Demand:
         """`pending` further jobs are claimed, and not yet started."""
         demand = Demand(self._room(pending), self._spare(pending), alone=self._alone)
+        if self._ahead:
+            demand.turn = max(min(demand.room, self._ahead, _MAX_CLAIM) // _TURNS_IN_A_CLAIM, 1)
         if not self._alone:
             left = _MOST_IN_ALL * self.concurrency - self._replies
             demand.chains = self._pace.lengths if self._bytes < _MAX_AHEAD_BYTES else {}

@@ -21,6 +21,7 @@ from hookgate_workers.execution.settling import cut_short, hand_back, settle_att
 from hookgate_workers.execution.slots import Slots
 
 _TICK = 0.1  # seconds between looks at the attempts' timeouts
+_WHILE_IN_FLIGHT = 0.001  # seconds for quick handlers to end, to settle them while Redis is busy
 _POLL = 1  # for what sends no wake-up, such as `rq resume`
 _STUCK = 3  # seconds that an interrupted attempt gets to stop, before its process must
 _LAST_WORDS = 2  # seconds for which a process that must end still tries to reach Redis
@@ -92,7 +93,11 @@ class Dispatcher:
         self._popped = popped
         while self.busy or self._outbox.is_in_flight or self._has_more_to_claim():
             wait = min(self._next_tick, self._next_poll) - time.monotonic()
-            self._collect(0 if self._has_business() else max(wait, 0))
+            if self._outbox.is_in_flight and self._capacity:
+                wait = _WHILE_IN_FLIGHT
+            elif self._has_business():
+                wait = 0
+            self._collect(max(wait, 0))
             now = time.monotonic()
             if now >= self._next_tick:
                 self._next_tick = now + _TICK

@@ -23,7 +23,7 @@ def settle_attempt(attempt: Attempt, policy: RetryPolicy) -> Settle:
     if handler.is_destination:
         settle.down = isinstance(attempt.error, DestinationDown)
         if type(attempt.result) is Remark and settle.step:
-            settle.step.detail = clean(attempt.result.text, attempt.call.event.tenant)
+            settle.step.detail = clean(attempt.result.text, attempt.claim.event.tenant)
     if handler.replies and attempt.error is None and isinstance(attempt.result, Reply):
         settle.reply = pack_reply(attempt.result)
     if handler.latest and line["outcome"] != "rejected":

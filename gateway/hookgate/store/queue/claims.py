@@ -48,6 +48,7 @@ class Demand(msgspec.Struct, gc=False):
     saturated: dict[str, bool] = {}
     loads: list[Load] = []
     chains: dict[str, int] = {}
+    turn: int = 1
     alone: bool = False
     popped: str | None = None
 

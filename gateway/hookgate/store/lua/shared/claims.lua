@@ -5,7 +5,8 @@ local clock, events, jobs = require('clock'), require('events'), require('jobs')
 local lanes, releases, routing = require('lanes'), require('releases'), require('routing')
 local sources, turns = require('sources'), require('turns')
 
-local ROUTED_AHEAD = 256 -- in one call, which these three keep short
+local ROUTED_AHEAD, JOBS_AHEAD = 256, 512 -- events and their jobs in one call, which these keep short
+local SAMPLED = 16 -- events that are routed first, to see how many jobs each has
 local MAX_POPS = 1000
 local MAX_CLAIMED_BYTES = 4 * 2 ^ 20
 local MAX_FORWARDS, MAX_FOLLOWERS = 128, 256
@@ -13,10 +14,12 @@ local FLOWS_ROUTED = 32 -- at least, so that a source with no run yet is seen so
 
 local claims = {claimed = {}, more = false, unrouted = false, opens_at = math.huge}
 local exchange, own, token
+local routed_ahead = 0
 local pops_left, claimed_bytes, followers_left = MAX_POPS, 0, MAX_FOLLOWERS
 
 function claims.begin(asked)
   exchange, own = asked, releases.named(asked.release)
+  turns.length = exchange.turn or 1
   token = exchange.worker .. '.' .. exchange.number
   return own ~= nil
 end
@@ -73,19 +76,33 @@ local function route_flow(flow, count)
   return #ids
 end
 
+-- Returns whether this call could route more.
+local function route_ahead(flows)
+  if routed_ahead == 0 then routed_ahead = turns.deal(flows, SAMPLED, route_flow) end
+  local most = math.floor(JOBS_AHEAD * math.max(routed_ahead, 1) / math.max(routing.jobs_added, 1))
+  most = math.min(most, ROUTED_AHEAD)
+  routed_ahead = routed_ahead + turns.deal(flows, most - routed_ahead, route_flow)
+  return routed_ahead < most
+end
+
 -- A source with one plain handler has nothing to overtake, so only what can run now is routed.
 local function route_new(room)
-  local ahead, on_demand = {}, {}
-  local flows, has_unread = turns.flows('unrouted', is_served, math.max(room, FLOWS_ROUTED))
-  for _, flow in ipairs(flows) do
-    local service = releases.service(releases.newest(flow.source_name), flow.source_name)
-    table.insert(service.routes_ahead and ahead or on_demand, flow)
-  end
-  local routed = turns.deal(ahead, ROUTED_AHEAD, route_flow)
-  if routed == ROUTED_AHEAD or (has_unread and routed > 0) then claims.unrouted = true end
+  local left = room
+  local has_unread = turns.serve_flows('unrouted', is_served, math.max(room, FLOWS_ROUTED), 0, function(flows)
+    local ahead, on_demand = {}, {}
+    for _, flow in ipairs(flows) do
+      local service = releases.service(releases.newest(flow.source_name), flow.source_name)
+      table.insert(service.routes_ahead and ahead or on_demand, flow)
+    end
+    if ahead[1] and not route_ahead(ahead) then claims.unrouted = true end
+    local count = left > 0 and math.max(left, math.min(#on_demand, ROUTED_AHEAD)) or 0
+    local routed = turns.deal(on_demand, count, route_flow)
+    if on_demand[1] and routed == count then claims.more = true end
+    left = left - routed
+    return left > 0 and (on_demand[1] or not claims.unrouted)
+  end)
   if has_unread then claims.more = true end
-  local count = room > 0 and math.max(room, math.min(#on_demand, ROUTED_AHEAD)) or 0
-  if on_demand[1] and turns.deal(on_demand, count, route_flow) == count then claims.more = true end
+  if has_unread and routed_ahead > 0 then claims.unrouted = true end
 end
 
 -- Whether this worker may run the job. If not, the job has been put where another will find it.
@@ -245,14 +262,17 @@ local function is_open_to_spare(lane) return lane.spare ~= 0 and is_open(lane) e
 
 -- Returns whether there may be more.
 local function claim_from(kind, room, is_spare)
-  local wanted = room + #(exchange.loads or {})
   local accepts = (is_spare or kind == 'replies') and is_unsaturated or is_claimable
-  local flows, has_unread = turns.flows(kind, accepts, wanted)
   local function claim_flow(flow, count)
     if is_spare then return turns.deal_lanes(flow, is_open_to_spare, count, claim_spare) end
     return turns.deal_lanes(flow, is_open, count, claim_lane)
   end
-  return flows[1] and (turns.deal(flows, room, claim_flow) == room or has_unread)
+  local left, has_any = room, false
+  local has_unread = turns.serve_flows(kind, accepts, room, #(exchange.loads or {}), function(flows)
+    has_any, left = has_any or flows[1], left - turns.deal(flows, left, claim_flow)
+    return left > 0
+  end)
+  return has_any and (left == 0 or has_unread)
 end
 
 local function note_loads()

@@ -19,13 +19,13 @@ local tenant_counts = memo(function() return 0 end)
 -- Reading the items after the array's 3-byte header fills the table at once, not by six regrowths.
 local function unpack_record(packed) return {select(2, cmsgpack.unpack_limit(packed, 100, 3))} end
 
--- Loads those that are not loaded yet, with one command.
+-- Loads those that are not loaded yet, with one command. A name comes once for each of its jobs.
 function events.fetch(names)
-  local wanted, wanted_keys, count = {}, {}, 0
+  local wanted, wanted_keys, is_wanted, count = {}, {}, {}, 0
   for n = 1, #names do
     local name = names[n]
-    if loaded[name] == nil then
-      count = count + 1
+    if loaded[name] == nil and not is_wanted[name] then
+      count, is_wanted[name] = count + 1, true
       local key = keys.EVENT .. name
       wanted[count], wanted_keys[count], record_keys[name] = name, key, key
     end

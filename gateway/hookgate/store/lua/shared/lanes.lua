@@ -10,6 +10,8 @@ local memo, writes = require('memo'), require('writes')
 
 local lanes, flows, touched, turn = {}, {}, {}, nil
 
+local UNLISTED = 1e9 -- added to the order of one whose turn has not been read
+
 local function new_table() return {} end
 
 local by_name = memo(new_table)
@@ -30,7 +32,7 @@ function lanes.flow(source_name, class, handler)
   if not flow then
     local name = source_name .. ' ' .. class .. ' ' .. handler
     flow = {name = name, source_name = source_name, class = class, handler = handler, lanes = {},
-      kind = kind_of(class, handler), position = #flows + 1, taken = 0}
+      kind = kind_of(class, handler), order = #flows + UNLISTED, taken = 0}
     known[handler], flows[#flows + 1] = flow, flow
   end
   return flow
@@ -207,7 +209,7 @@ function lanes.save()
   -- its record is read once for them all.
   table.sort(saved_flows, function(a, b)
     if a.taken ~= b.taken then return a.taken < b.taken end
-    return a.position < b.position
+    return a.order < b.order
   end)
   for _, flow in ipairs(saved_flows) do
     local tenants = keys.TENANT_TURNS .. flow.name

@@ -3,7 +3,7 @@
 local events, jobs = require('events'), require('jobs')
 local lanes, releases = require('lanes'), require('releases')
 
-local routing = {unhandled = {}}
+local routing = {unhandled = {}, jobs_added = 0}
 
 local function job_for(event, handler)
   for _, job in ipairs(event.jobs) do
@@ -56,7 +56,7 @@ local function add_jobs(event, release, router, only, replayed)
       added = added + 1
     end
   end
-  event.release = release.rank
+  event.release, routing.jobs_added = release.rank, routing.jobs_added + added
   events.touch(event)
   return added
 end

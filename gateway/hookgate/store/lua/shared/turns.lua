@@ -4,18 +4,17 @@
 local lanes = require('lanes')
 
 local MAX_LANES = 500 -- that one call reads of a flow
--- A visit to a lane costs about as much as a job, so in a large claim a turn is a few jobs long.
-local LONGEST_TURN, ROOM_FOR_EACH = 4, 32
 
-local turns, all_read = {}, {}
+-- A visit to a flow or a lane costs more than a quick job, so a worker may ask for longer turns.
+local turns, all_read = {length = 1}, {}
 
 -- `take(member, count)` returns how many it took. Returns how many were taken in all.
-function turns.deal(members, room, take, least)
+function turns.deal(members, room, take)
   local left = room
   while left > 0 and #members > 0 do
     local share, extra, open = math.floor(left / #members), left % #members, {}
     for n, member in ipairs(members) do
-      local asked = math.min(math.max(n <= extra and share + 1 or share, least or 1), left)
+      local asked = math.min(math.max(n <= extra and share + 1 or share, turns.length), left)
       if asked == 0 then break end
       local taken = take(member, asked)
       left, member.taken = left - taken, member.taken + taken
@@ -66,6 +65,17 @@ function turns.flows(kind, accepts, wanted)
   return in_order(lanes.known_flows(), has_turn), not all_read[kind]
 end
 
+-- Calls `serve(flows)` with as many as would fill `room` at a turn each, and `more` besides. If it
+-- returns that room is left, it is called again with one for each job. Returns whether any is unread.
+function turns.serve_flows(kind, accepts, room, more, serve)
+  local found, has_unread = turns.flows(kind, accepts, math.ceil(room / turns.length) + more)
+  if serve(found) and has_unread and turns.length > 1 then
+    found, has_unread = turns.flows(kind, accepts, room + more)
+    serve(found)
+  end
+  return has_unread
+end
+
 -- The flow's lanes that have work and that `accepts`: those with the next `wanted` turns.
 function turns.lanes(flow, accepts, wanted)
   if all_read[flow.kind] and not flow.listed then flow.all_read = true end
@@ -85,10 +95,10 @@ end
 
 -- Deals `room` among the flow's lanes, reading on past those that run dry or are parked.
 function turns.deal_lanes(flow, accepts, room, take)
-  local left, length = room, math.min(math.ceil(room / ROOM_FOR_EACH), LONGEST_TURN)
+  local left = room
   repeat
     local before, read = left, flow.read
-    left = left - turns.deal(turns.lanes(flow, accepts, math.ceil(left / math.max(length, 1))), left, take, length)
+    left = left - turns.deal(turns.lanes(flow, accepts, math.ceil(left / turns.length)), left, take)
     local has_dried = false
     for n = (read or 0) + 1, #flow do has_dried = has_dried or flow[n].drained end
   until left == 0 or flow.all_read or (left == before and not has_dried) or flow.read > MAX_LANES
