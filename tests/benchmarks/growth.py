@@ -23,7 +23,7 @@ from hookgate.console.app import create_app
 from hookgate.errors import Refused
 from hookgate.operating.access import shell_user
 from hookgate.operating.tokens import create_token
-from hookgate.process.startup import relax_garbage_collection
+from hookgate.process.startup import tune_memory
 from hookgate.senders import Request
 from hookgate.senders.keys import to_base64
 from hookgate.senders.payloads import parse_body
@@ -131,7 +131,7 @@ def strangers(_, kilobytes):
             source.receive(Request(body, {"content-type": "application/json"}))
             raise AssertionError("it was taken")
 
-    relax_garbage_collection()  # as the ingress does
+    tune_memory()  # as the ingress does
     signature = b'{"object_payload_signature":"%s=","object_payload":[' % (b"A" * 43)
     for name, start in (("microsoft_graph", b'{"value":['), ("treezor", signature)):
         for shape, (item, last) in CRAFTED.items():

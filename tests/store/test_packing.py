@@ -8,7 +8,7 @@ from importlib.resources import files
 import pytest
 
 from hookgate.senders.payloads import to_body
-from hookgate.store.packing import Payload, pack, unpack
+from hookgate.store.packing import CHUNK, Payload, pack, unpack
 from hookgate.testing import sample
 
 AGENTS = {
@@ -31,7 +31,17 @@ def test_the_dictionaries_never_change():
 @pytest.mark.parametrize("agent", [*AGENTS.values(), "curl/8", ""])
 def test_any_bytes_come_back_on_any_thread(agent):
     choose = random.Random(agent)
-    sizes = [0, 1, 8191, 8193, 65_536, 65_537, *choose.choices(range(20_000), k=50)]
+    sizes = [
+        0,
+        1,
+        8191,
+        8193,
+        65_536,
+        65_537,
+        CHUNK,
+        CHUNK + 1,
+        *choose.choices(range(20_000), k=50),
+    ]
     bodies = [choose.randbytes(size // 3 + 1) * 3 for size in sizes]
     payloads = [
         Payload({"user-agent": agent}, body[:size], "a=b", "trace")

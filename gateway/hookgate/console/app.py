@@ -32,7 +32,7 @@ from hookgate.console.guard import open_to, protect
 from hookgate.errors import ConfigError, HookgateError
 from hookgate.operating import words
 from hookgate.operating.reading import error_line, last_error
-from hookgate.process.startup import relax_garbage_collection, require_free
+from hookgate.process.startup import require_free, tune_memory
 from hookgate.store.figures.recent import STEPS
 from hookgate.telemetry.logs import log, printable
 from hookgate.telemetry.redaction import redact
@@ -81,7 +81,7 @@ def create_app(config: Config) -> Flask:
 def serve(config: Config, host: str, port: int) -> None:
     app = create_app(config)
     require_free(host, port)
-    relax_garbage_collection()
+    tune_memory()
     log.info("console", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/")
     threading.Thread(target=app.extensions["hookgate"].tasks.watch, daemon=True).start()
     threading.Thread(target=_read_ahead, args=[app.extensions["hookgate"]], daemon=True).start()

@@ -10,7 +10,7 @@ from functools import partial
 from hookgate.config.loading import load_config
 from hookgate.ingress.core import Endpoints, Ingress
 from hookgate.ingress.routes import Routes
-from hookgate.process.startup import relax_garbage_collection
+from hookgate.process.startup import tune_memory
 from hookgate.telemetry.logs import configure_logging
 
 
@@ -25,7 +25,7 @@ def create_app() -> Routes:
     async def lifespan(_app: object) -> AsyncIterator[dict[str, object]]:
         nonlocal ingress
         ingress = Ingress(endpoints, is_embedded=False)
-        relax_garbage_collection()
+        tune_memory()
         watching = asyncio.create_task(_end_with_parent())
         yield {"note_refusal": partial(ingress.reporter.refused, "")}
         watching.cancel()

@@ -35,8 +35,12 @@ def allow_open_files(wanted: int) -> int:
     return soft
 
 
-def relax_garbage_collection() -> None:
-    """Once started up. By default Python looks for cycles hundreds of times in one large body."""
+def tune_memory() -> None:
+    """Once started up."""
+    # By default Python looks for cycles hundreds of times in one large body.
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)
+    # Once glibc has freed so large a block, it reuses the memory of smaller ones. Until then it
+    # asks the kernel again for each, which is a quarter of the cost of a 1 MB body.
+    bytes(16 * 2**20)

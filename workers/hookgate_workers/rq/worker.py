@@ -15,7 +15,7 @@ from rq import worker_registration
 from rq.utils import now
 
 from hookgate.errors import HookgateError, StoreError
-from hookgate.process.startup import relax_garbage_collection
+from hookgate.process.startup import tune_memory
 from hookgate.store.figures.tally import Tally
 from hookgate.store.queue.claims import Claims
 from hookgate.store.queue.releases import Release
@@ -81,7 +81,7 @@ class HookgateWorker(LoopLessWorker):
         if self._chores:
             self._every(2, self._chores.catch_up)
             self._every(CHECK_EVERY, self._chores.watch)
-        relax_garbage_collection()
+        tune_memory()
         finished = self._dispatcher.run()
         self._ending.set()
         with suppress(RedisError, HookgateError):
