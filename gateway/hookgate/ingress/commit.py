@@ -1,4 +1,8 @@
-"""Group commit: deliveries that arrive while a write is in flight share the next one's fsync."""
+"""Group commit: deliveries that arrive while a write is in flight share the next one's fsync.
+
+Under load, a batch goes as soon as it has half of the requests that are open at once. We then read
+one half while Redis stores the other. Smaller batches would only queue for more fsyncs.
+"""
 
 import asyncio
 import time
@@ -18,7 +22,7 @@ from hookgate.telemetry.logs import log
 _SLOW = 0.1  # seconds after which a write no longer holds back the next, and between retries
 _MAX_WRITES = 16  # enough for WAITAOF under `appendfsync everysec`, where each takes a second
 _MAX_LARGE_WRITES = 2
-_FULL = 20  # a batch of so many requests goes at once, so that we and Redis work side by side
+_LEAST_FULL = 8  # requests, below which a batch is not worth a write of its own
 
 
 class _Waiting(msgspec.Struct):
@@ -43,6 +47,8 @@ class GroupCommit:
         self._large: deque[_Waiting] = deque()
         self._in_flight: dict[int, list[_Waiting]] = {}
         self._large_writes = 0
+        self._most_open = 0  # requests at once, since the last tick
+        self._full = _LEAST_FULL
         self._newest: list[_Waiting] | None = None
         self._hold_until = self._next_opening = 0.0
         self._scheduled = False
@@ -57,7 +63,7 @@ class GroupCommit:
         waiting = _Waiting(entries, size, deadline, time.monotonic(), self._loop.create_future())
         queue = self._large if waiting.is_large else self._small
         queue.append(waiting)
-        if len(self._small) == _FULL and not self._problem:
+        if len(self._small) == self._full and not self._problem:
             self._pump()
         elif not self._scheduled and (self._newest is None or queue is self._large):
             self._scheduled = True
@@ -72,9 +78,11 @@ class GroupCommit:
     def _pump(self) -> None:
         self._scheduled = False
         now = time.monotonic()
+        count = len(self._small) + sum(map(len, self._in_flight.values()))
+        self._most_open = max(self._most_open, count)
         while (
             self._small
-            and (now >= self._hold_until or (len(self._small) >= _FULL and not self._problem))
+            and (now >= self._hold_until or (len(self._small) >= self._full and not self._problem))
             and self._has_writer(now)
         ):
             self._newest, self._hold_until = self._next_batch(), now + _SLOW
@@ -120,6 +128,8 @@ class GroupCommit:
     def _tick(self) -> None:
         self._timer = None
         now = time.monotonic()
+        self._full = min(max((self._most_open + 1) // 2, _LEAST_FULL), BATCH_ITEMS)
+        self._most_open = 0
         self._writers.check_times(now)
         for batch in (self._small, self._large, *self._in_flight.values()):
             for waiting in batch:
