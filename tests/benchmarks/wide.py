@@ -10,6 +10,7 @@ from hookgate import publish
 from hookgate.config.sources import sender_of
 from hookgate.senders import SENDERS, Receiver, sign
 from tests.benchmarks import posts, report
+from tests.benchmarks.bodies import varied
 from tests.benchmarks.load import BenchmarkFailed, Load, send
 from tests.benchmarks.measure import (
     CpuMeter,
@@ -69,6 +70,12 @@ QUICK_RETRY = "[retry]\nfirst_delay = 0.01\n"
 FAILS_ONCE = "if event.attempt == 1: raise OSError('not yet')"
 HOT_KEY, MANY_KEYS = "key=lambda e: e.json['ref']", "key=lambda e: e.json['after']"
 FETCH = "fetch=lambda e: {}"
+TYPED = """
+import dataclasses
+Push = dataclasses.make_dataclass("Push", [("ref", str), ("after", str)])
+@router.on('github')
+def handle(event, push: Push): push.ref
+"""
 
 
 def handler(*options, how="on", kind="def", body="event.json['ref']"):
@@ -115,10 +122,23 @@ def sizes():
     yield "Worker, 25 MB of base64", handle(requests)
 
 
+def per_byte():
+    """One request at a time, so that memory can be used again, as it cannot in a burst."""
+    for megabytes, count in {1: 400, 25: 16}.items():
+        requests = pushes(scaled(count, 2), megabytes * 10**6)
+        yield f"Ingress, {megabytes} MB, one at a time", ingest(requests, 1)
+        yield f"Worker, {megabytes} MB, not parsed", handle(requests, handler(body="event.body"))
+        yield f"Worker, {megabytes} MB, a typed payload", handle(requests, TYPED)
+
+
 def mixed():
     requests = posts.mixed(scaled(10_000))
     yield f"Ingress, {len(posts.examples())} real payloads", ingest(requests)
     yield "Worker, the same", handle(requests, handler(body="event.json"))
+    requests = varied(scaled(10_000))
+    yield "Ingress, varied", ingest(requests)
+    unknown = [post._replace(wire=post.wire.replace(b"GitHub-H", b"Nobody-H")) for post in requests]
+    yield "Ingress, varied, with no dictionary", ingest(unknown)
 
 
 def from_sender(name, more, count, data=None):
@@ -196,27 +216,29 @@ def floods():
 
 
 def sources():
-    names = [f"s{n}" for n in range(50)]
-    tables = "".join(map(source_table, names))
-    requests = [post for _ in range(scaled(300)) for n in names for post in pushes(1, source=n)]
-    code = "".join(handler().replace("'github'", f"{n!r}, name={n!r}") for n in names)
-    with Hookgate.fresh() as stack:
-        stack.configure(sources=tables)
-        yield "Ingress, 50 sources", accept(stack, start_ingress(stack), Load(requests))
-    with Hookgate.fresh() as stack:
-        stack.configure(sources=tables)
-        yield "Worker, 50 sources", work_off(stack, requests, code)
+    for count in (50, scaled(500, 60)):
+        names = [f"s{n}" for n in range(count)]
+        tables = "".join(map(source_table, names))
+        requests = [pushes(1, source=names[n % count])[0] for n in range(scaled(15_000))]
+        code = "".join(handler().replace("'github'", f"{n!r}, name={n!r}") for n in names)
+        with Hookgate.fresh() as stack:
+            stack.configure(sources=tables)
+            yield f"Ingress, {count} sources", accept(stack, start_ingress(stack), Load(requests))
+        with Hookgate.fresh() as stack:
+            stack.configure(sources=tables)
+            yield f"Worker, {count} sources", work_off(stack, requests, code)
 
 
 def handlers():
     requests = [posts.github(posts.push_body(), f"t{n % 200}") for n in range(scaled(15_000))]
     code = "".join(handler(f"'t{n}'", f"name='h{n}'") for n in range(200))
     yield "Worker, 200 handlers, one for each event", handle(requests, code)
+    yield "Worker, a typed payload", handle(requests, TYPED)
     yield "Worker, async handler", handle(requests, handler(kind="async def"))
 
 
 def fan_out():
-    for width, count in {2: 6000, 10: 2000}.items():
+    for width, count in {2: 6000, 10: 2000, 100: 300}.items():
         code = "".join(handler(f"name='h{n}'") for n in range(width))
         yield f"Worker, {width} handlers for each event", handle(pushes(scaled(count)), code)
 
@@ -303,8 +325,8 @@ def growth():
 GROUPS = {
     group.__name__.replace("_", "-"): group
     for group in (
-        *(sizes, mixed, senders, batch, connections, nginx, floods, sources, handlers, fan_out),
-        *(ordering, retries, forwarding, publishing, cli, sizing, growth),
+        *(sizes, per_byte, mixed, senders, batch, connections, nginx, floods, sources, handlers),
+        *(fan_out, ordering, retries, forwarding, publishing, cli, sizing, growth),
     )
 }
 
