@@ -28,10 +28,14 @@ def loaded(output):
     return set(re.findall(r"\| +([\w.]+)$", output, re.MULTILINE))
 
 
-def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
+def requirements():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [lines for name, lines in project["optional-dependencies"].items() if name != "test"]
-    declared = {Requirement(line).name for line in sum(extras, project["dependencies"])}
+    return sum(extras, project["dependencies"])
+
+
+def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
+    declared = {Requirement(line).name for line in requirements()}
     files = [*ROOT.glob("gateway/**/*.py"), *ROOT.glob("workers/**/*.py")]
     statement = re.compile(r"^ *(?:import (\w+)[\w. ]*$|from (\w+)[\w.]* import )", re.MULTILINE)
     modules = {"".join(names) for file in files for names in statement.findall(file.read_text())}
@@ -41,6 +45,10 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     undeclared = {module for module, names in owners.items() if not names & declared}
     assert undeclared == {"hiredis"}  # an extra of redis
     assert declared.difference(*owners.values()) == {"psycopg", "six"}  # for other libraries
+
+
+def test_each_dependency_has_a_lower_bound():
+    assert [line for line in requirements() if ">=" not in line] == []
 
 
 def test_the_public_modules_load_only_what_they_need(project):
