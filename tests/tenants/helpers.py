@@ -76,9 +76,10 @@ class _Receiving(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers["content-length"]))
         self.server.seen.append((self.path, self.body, dict(self.headers)))
         self.send_response(self.server.answer(self))
-        self.send_header("content-length", "0")
+        self.send_header("content-length", str(len(self.server.text)))
         self.send_header("location", "/elsewhere")
         self.end_headers()
+        self.wfile.write(self.server.text)
 
     def log_message(self, *_):
         pass
@@ -86,11 +87,11 @@ class _Receiving(BaseHTTPRequestHandler):
 
 @contextmanager
 def customer_server(tls=None):
-    """`seen` holds each request's path, body and headers. `answer` gives its status."""
+    """`seen` holds each request's path, body and headers. The reply is `answer()` and `text`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Receiving) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
-        server.seen, server.answer = [], lambda request: 200
+        server.seen, server.answer, server.text = [], lambda request: 200, b""
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

@@ -84,6 +84,27 @@ def test_a_tenants_secrets_are_hidden_in_its_own_errors_and_garble_no_others(
         assert line["tenant"] == tenant
 
 
+def test_what_an_endpoint_quotes_of_its_url_is_hidden(project, customer):
+    path, token = "/hooks/a-token-in-the-path", "a token in the query"
+    customer.answer = lambda request: 404
+    customer.text = f"Cannot POST {path} as {token}".encode()
+    url = f"{customer.url}{path}?v=1&token={token.replace(' ', '+')}"
+    endpoints.put("acme", "main", url=url)
+    publish("order.paid", {}, "1", tenant="acme")
+    project.worker()
+    wait_for(lambda: status_of(project, "app", "1", "acme") == "retrying")
+    attempt = project.store.history.get("app", "1", "acme").handlers[0].attempts[0]
+    assert attempt.detail == "HTTP 404\nCannot POST [secret] as [secret]"
+
+
+def test_the_catch_up_command_hides_the_tenants_token(project, stripe):
+    connect(project, stripe, "stripe", ["acme"], "[sources.shops.catch_up]")
+    stripe.intercept = lambda call: Reply(302, {}, {"location": "//elsewhere/sk_test_of_acme"})
+    for options in ((), ("--json",)):
+        done = project.run("catch-up", "shops", "--since", "1h", *options, check=False)
+        assert "elsewhere/[secret]" in done.stdout + done.stderr
+
+
 def test_githubs_cached_reply_is_not_shown_to_another_tenant(project, github):
     connect(project, github, "github", ["acme", "zeta"])
     project.handlers(MIRROR)

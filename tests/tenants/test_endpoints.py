@@ -46,6 +46,15 @@ def test_an_event_reaches_its_tenants_matching_endpoints_and_no_others(project, 
     assert len({headers["webhook-id"] for *_, headers in customer.seen}) == 2
 
 
+def test_the_list_gives_each_tenant_its_own_endpoints(project):
+    made = [(f"t{n:03}", "ab"[n % 2], f"h{n}.example.com", [f"type{n}"]) for n in range(205)]
+    made.insert(1, ("t000", "b", "second.example.com", ["*"]))
+    for tenant, name, host, events in reversed(made):
+        endpoints.put(tenant, name, url=f"https://{host}/", events=events)
+    listed = map(json.loads, project.run("endpoints", "list", "--json").stdout.splitlines())
+    assert [(e["tenant"], e["name"], e["host"], e["events"]) for e in listed] == made
+
+
 def test_a_secret_stays_over_a_put_and_overlaps_in_a_rotation(project, customer):
     old = project.run("endpoints", "put", "acme", "main", "--url", customer.url).stdout.strip()
     assert endpoints.put("acme", "main", events=["order"]) == old

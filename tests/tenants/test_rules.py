@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hookgate import HookgateError, Router, publish
 from hookgate.config.addresses import check_url, may_connect
 from hookgate.senders.names import checked_tenant, tenant_name
-from hookgate.telemetry.redaction import conceal, forget, redact
+from hookgate.telemetry.redaction import conceal, conceal_for, forget, redact
 from hookgate.testing import deliver
 from hookgate_workers.forwarding.endpoints import retries_lasting
 
@@ -68,6 +68,21 @@ def test_redaction_finds_one_secret_among_many():
         for secret in secrets:
             forget(secret)
     assert redact(secrets[5]) == secrets[5]
+
+
+def test_a_tenants_earlier_secrets_do_not_pile_up():
+    def hidden(kind):
+        texts = (f"{kind}-secret-{number:04}" for number in range(1000))
+        return [number for number, text in enumerate(texts) if redact(text, "busy") != text]
+
+    conceal_for("busy", "kept", "kept-secret-0000")
+    for number in range(1000):
+        for _ in range(3):  # as it is read again
+            conceal_for("busy", "rotated", f"rotated-secret-{number:04}")
+    assert (hidden("kept"), hidden("rotated")) == ([0], [998, 999])
+    for number in range(1000):
+        conceal_for("busy", f"renamed-{number}", f"renamed-secret-{number:04}")
+    assert hidden("renamed") == list(range(800, 1000))
 
 
 def test_the_test_kit_takes_a_tenant_and_a_query():

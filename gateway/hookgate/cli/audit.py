@@ -29,7 +29,6 @@ _HEADER = ("TIME (UTC)", "ACTOR", "ACTION", "COUNT", "WHAT")
 @as_json
 def audit(limit: int | None, as_json: bool, **filters: Any) -> None:
     """List who changed what, newest first."""
-
     store, after, shown = open_store()[1], None, 0
     most = (limit if limit is not None else 0 if as_json else 50) or sys.maxsize
     while shown < most:

@@ -58,7 +58,6 @@ _OPTIONS = [
 
 
 def open_store(*, with_history: bool = True) -> tuple[Config, Store]:
-
     config = load_config()
     store = Store(config)
     if with_history:
@@ -74,7 +73,6 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: Any) -> None:
-
         config, store = open_store()
         query = Query(**{name: options.pop(name) for name in _FIELDS})
         command(config, store, checked(config, store, query), **options)

@@ -18,7 +18,6 @@ _HANDLERS = ("SOURCE", "HANDLER", "ATTEMPTS", "A MINUTE", "FAILED", "MEAN", "95%
 @as_json
 def handlers(source: str, period: Period, order: running.Order, as_json: bool) -> None:
     """Show each handler's rate, failures and duration."""
-
     config, store = open_store()
     if source:
         require_source(config, store, source)
@@ -43,7 +42,6 @@ def handlers(source: str, period: Period, order: running.Order, as_json: bool) -
 @as_json
 def releases(as_json: bool) -> None:
     """List the releases that are running, newest first, with their workers."""
-
     found = running.releases(open_store()[1])
     for release in found:
         if as_json:

@@ -25,7 +25,6 @@ _tenant = click.option("--tenant", metavar="NAME", help="Only this tenant's.")
 @as_json
 def stats(as_json: bool) -> None:
     """Show backlogs, traffic, workers, Redis, and what needs attention."""
-
     config, store = open_store()
     health, last_day = examine(config, store), store.stats.recent("day")
     problems = problems_of(config, store, health)
@@ -66,7 +65,6 @@ def stats(as_json: bool) -> None:
 @as_json
 def rejections(source: str | None, tenant: str | None, as_json: bool) -> None:
     """List a sample of the requests lately turned away, with likely fixes."""
-
     config, store = open_store()
     if source:
         require_source(config, store, source)
@@ -115,7 +113,6 @@ def resume(source: str, tenant: str | None) -> None:
 
 
 def _set_paused(source: str, paused: bool, tenant: str | None) -> bool:
-
     return set_paused(*open_store(), shell_user(), source, tenant, paused)
 
 

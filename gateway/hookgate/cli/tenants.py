@@ -13,6 +13,8 @@ from hookgate.operating.registering import Registrar, saved_tenant
 from hookgate.senders.names import checked_tenant
 from hookgate.store.registry.endpoints import Endpoints
 
+_TENANTS_AT_ONCE = 200
+
 
 @click.group()
 def tenants() -> None:
@@ -52,7 +54,6 @@ def put_tenant(
 @as_json
 def list_tenants(source: str | None, as_json: bool) -> None:
     """List tenants, with no secrets."""
-
     registry = _registrar().tenants
     if source and source not in registry.groups():
         registry.config.source(source)
@@ -118,17 +119,19 @@ def rotate(tenant: str, name: str, overlap: str) -> None:
 @as_json
 def list_endpoints(tenant: str | None, as_json: bool) -> None:
     """List endpoints. Only a URL's host is shown, since the rest may hold a token."""
-
     config, store = open_store(with_history=False)
-    registry, rows = Endpoints(config, store.redis), []
-    for owner in registry.groups() if tenant is None else [checked_tenant(tenant)]:
-        for e in endpoints_of(config, store, owner):
-            rows.append((owner, e.name, e.host or "-", " ".join(e.events), e.state, e.reason))
-            if as_json:
-                say_json(e)
-    if not as_json:
+    registry, found = Endpoints(config, store.redis), []
+    owners = registry.groups() if tenant is None else [checked_tenant(tenant)]
+    for start in range(0, len(owners), _TENANTS_AT_ONCE):
+        found += endpoints_of(config, store, *owners[start : start + _TENANTS_AT_ONCE])
+    if as_json:
+        say_json(*found)
+    else:
+        rows = [
+            (e.tenant, e.name, e.host or "-", " ".join(e.events), e.state, e.reason) for e in found
+        ]
         say_table(("TENANT", "NAME", "HOST", "EVENTS", "STATE", ""), rows)
-    if not rows:
+    if not found:
         say("No endpoints.", aside=True)
 
 
@@ -142,7 +145,6 @@ def remove_endpoint(tenant: str, name: str) -> None:
 
 
 def _registrar() -> Registrar:
-
     return Registrar(*open_store(with_history=False), shell_user())
 
 

@@ -29,7 +29,6 @@ def tokens() -> None:
 @click.option("--expires", "expires_in", metavar="TIME", help="Such as 12h or 90d.")
 def create(**options: Any) -> None:
     """Print a new token, once. Send it as `Authorization: Bearer TOKEN`."""
-
     token, secret = create_token(*open_store(with_history=False), shell_user(), **options)
     life = f"expires at {stamp(token.expires_at)} UTC" if token.expires_at else "does not expire"
     say(f"Created {token.name}, which {life}. It cannot be shown again.", aside=True)
@@ -68,7 +67,6 @@ def list_tokens(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a token at once, in every console."""
-
     store = open_store(with_history=False)[1]
     revoke_token(store, shell_user(), get_token(store, name))
     say(f"Revoked {name}.")

@@ -55,11 +55,12 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def endpoints_of(config: Config, store: Store, tenant: str) -> list[EndpointStatus]:
-    registry, found = Endpoints(config, store.redis), []
-    stored = dict(registry.items(tenant)) if config.has_encryption_key else {}
-    for name, (events, since) in endpoint_states(store.redis, tenant).items():
-        if not (record := stored.get(name)):
+def endpoints_of(config: Config, store: Store, *tenants: str) -> list[EndpointStatus]:
+    """In three round trips, however many the tenants."""
+    found = []
+    stored = Endpoints(config, store.redis).all_of(tenants) if config.has_encryption_key else {}
+    for (tenant, name), (events, since) in endpoint_states(store.redis, tenants).items():
+        if not (record := stored.get((tenant, name))):
             seen: Literal["failing", "unknown"] = "failing" if since else "unknown"
             found.append(EndpointStatus(tenant, name, None, events, seen, since, ""))
             continue

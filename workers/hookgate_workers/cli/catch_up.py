@@ -17,7 +17,7 @@ from hookgate.senders.names import checked_tenant
 from hookgate.store.registry.note_names import catch_up_name
 from hookgate.store.registry.schedule import Schedule
 from hookgate.store.store import Store
-from hookgate.telemetry.logs import printable, safe
+from hookgate.telemetry.logs import printable
 from hookgate.telemetry.redaction import redact
 from hookgate_workers.catch_up import Report, catch_up, validate
 
@@ -63,13 +63,14 @@ def catch_up_command(
 
 
 def _say(report: Report, as_json: bool) -> bool:
+    report.problems = [redact(problem, report.tenant) for problem in report.problems]
     if as_json:
-        click.echo(redact(json.dumps({"ok": report.ok, **msgspec.to_builtins(report)})))
+        click.echo(json.dumps({"ok": report.ok, **msgspec.to_builtins(report)}))
     else:
         name = catch_up_name(report.source, report.tenant)
         for event_id in report.missing if report.dry_run else []:
             click.echo(printable(event_id))
         click.echo(f"{name}: {report.summary}{' (dry run)' if report.dry_run else ''}")
         for problem in report.problems:
-            click.echo(f"Error: {safe(problem)}", err=True)
+            click.echo(f"Error: {printable(problem)}", err=True)
     return report.ok and report.finished

@@ -129,7 +129,7 @@ def list_endpoints(query: EndpointPaging) -> EndpointList:
         tenants, after = [checked_tenant(tenant)], 0
     else:
         tenants, after = registrar.endpoints.some_groups(position_of(query.cursor) or 0)
-    found = [e for t in tenants for e in endpoints_of(console().config, console().store, t)]
+    found = endpoints_of(console().config, console().store, *tenants)
     return EndpointList(found, cursor_of(after or None))
 
 

@@ -16,7 +16,7 @@ from hookgate.store.history.records import moment
 from hookgate.store.records import Outage, Route
 from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
-from hookgate.store.registry.keys import ALL_ENDPOINTS, BUSIEST, ENDPOINTS, TENANTS
+from hookgate.store.registry.keys import ALL_ENDPOINTS, BUSIEST, ENDPOINTS, TENANTS, outage_scope
 
 TenantCounts = defaultdict[str, Counter[str]]
 """By source, then by tenant."""
@@ -137,20 +137,25 @@ def scan_names(
     return cursor, sorted(name.decode().removeprefix(prefix) for name in found)
 
 
-def endpoint_states(redis: Redis, tenant: str) -> dict[str, EndpointState]:
-    """By name. These are not encrypted, as the scripts route by them."""
+def endpoint_states(redis: Redis, tenants: Sequence[str]) -> dict[tuple[str, str], EndpointState]:
+    """By tenant and name. These are not encrypted, as the scripts route by them."""
+    pipeline = redis.pipeline(transaction=False)
+    for tenant in tenants:
+        pipeline.hgetall(keys.ENDPOINT_ROUTES + tenant)
     with redis_errors(redis):
-        routes: Any = redis.hgetall(keys.ENDPOINT_ROUTES + tenant)
-        names, pipeline = sorted(name.decode() for name in routes), redis.pipeline(False)
-        for name in names:  # the scope is as `scope_of_lane` in limits.lua writes it
-            pipeline.hget(keys.OUTAGES, f"{keys.ENDPOINT}\n{APP} {tenant}\0{keys.ENDPOINT}{name}")
-        outages = [o and msgspec.msgpack.decode(o, type=Outage) for o in pipeline.execute()]
+        routes = {
+            (tenant, name.decode()): msgspec.msgpack.decode(route, type=Route)
+            for tenant, found in zip(tenants, pipeline.execute(), strict=True)
+            for name, route in sorted(found.items())
+        }
+        scopes = [outage_scope(*endpoint) for endpoint in routes]
+        outages: Any = scopes and redis.hmget(keys.OUTAGES, scopes)
     return {
-        name: EndpointState(
-            [*map("*".join, msgspec.msgpack.decode(routes[name.encode()], type=Route).globs)],
-            moment(outage.since) if outage else None,
+        endpoint: EndpointState(
+            [*map("*".join, route.globs)],
+            moment(msgspec.msgpack.decode(outage, type=Outage).since) if outage else None,
         )
-        for name, outage in zip(names, outages, strict=True)
+        for (endpoint, route), outage in zip(routes.items(), outages, strict=True)
     }
 
 

@@ -5,13 +5,13 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
-from urllib.parse import urlsplit
+from heapq import nlargest
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
 from hookgate.config.durations import parse_duration
-from hookgate.config.schema import APP
 from hookgate.errors import HookgateError
 from hookgate.handling.patterns import globs_of
 from hookgate.senders import SENDERS
@@ -27,6 +27,7 @@ from hookgate.telemetry.redaction import conceal_for
 # Redis matches each published event against all of its tenant's patterns.
 _MOST_ENDPOINTS, _MOST_PATTERNS = 50, 200
 _MOST_RETIRED = 4
+_HIDDEN_VALUES = 4  # of a query: each is looked for in every line about its tenant
 
 
 class NoSuchEndpoint(HookgateError):
@@ -58,8 +59,10 @@ class Endpoints(Vault[StoredEndpoint]):
     prefix, index, shape = keys.ENDPOINTS, keys.ALL_ENDPOINTS, StoredEndpoint
 
     def conceal(self, group: str, name: str, record: StoredEndpoint) -> None:
-        url = urlsplit(record.url)  # a reply may quote it
-        conceal_for(group, *record.secrets(0), url.password or "", url.query)
+        url = urlsplit(record.url)  # a reply may quote any part that holds a token
+        values = nlargest(_HIDDEN_VALUES, (value for _, value in parse_qsl(url.query)), key=len)
+        parts = url.password or "", url.path, url.query, *values
+        conceal_for(group, self.prefix + name, *record.secrets(0), *parts)
 
     def put(
         self,
@@ -135,9 +138,7 @@ class Endpoints(Vault[StoredEndpoint]):
 
 
 def _end_outage(tenant: str, name: str) -> Command:
-    """The scope is as `scope_of_lane` in limits.lua writes it."""
-    scope = f"{queue_keys.ENDPOINT}\n{APP} {tenant}\0{queue_keys.ENDPOINT}{name}"
-    return "HDEL", queue_keys.OUTAGES, scope
+    return "HDEL", queue_keys.OUTAGES, keys.outage_scope(tenant, name)
 
 
 def _check_names(tenant: str, name: str) -> None:

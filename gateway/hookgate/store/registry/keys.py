@@ -1,5 +1,8 @@
 """The registry's Redis keys. A name that ends in `:` is a prefix."""
 
+from hookgate.config.schema import APP
+from hookgate.store.redis.keys import ENDPOINT
+
 TENANTS = "hookgate:registry:tenants:"  # + source; hash: tenant -> a sealed Tenant
 ENDPOINTS = "hookgate:registry:endpoints:"  # + tenant; hash: name -> a sealed Endpoint
 ALL_TENANTS = "hookgate:registry:tenant-hashes"  # set: the keys under TENANTS
@@ -21,3 +24,8 @@ TASK = "hookgate:registry:task:"  # + ID; hash: a bulk action; expires once it h
 TASK_SAMPLE = "hookgate:registry:task-sample:"  # + ID; list: the first events that it replayed
 TASKS = "hookgate:registry:tasks:"  # + the tenant whose token started them, if any; IDs by time
 OPEN_TASKS = "hookgate:registry:open-tasks"  # hash: ID -> that tenant, until it has ended
+
+
+def outage_scope(tenant: str, endpoint: str) -> str:
+    """Its field in the hash of outages, as `scope_of_lane` in limits.lua writes it."""
+    return f"{ENDPOINT}\n{APP} {tenant}\0{ENDPOINT}{endpoint}"

@@ -33,7 +33,8 @@ class Tenants(Vault[Tenant]):
     prefix, index, shape = keys.TENANTS, keys.ALL_TENANTS, Tenant
 
     def conceal(self, group: str, name: str, record: Tenant) -> None:
-        conceal_for(name, *record.secrets, record.api_token, record.verify_token)
+        tokens = record.api_token, record.verify_token
+        conceal_for(name, self.prefix + group, *record.secrets, *tokens)
 
     def put(
         self, source: str, tenant: str, secret: str | Sequence[str] | None, **texts: str | None

@@ -78,6 +78,20 @@ class Vault(ABC, Generic[T]):
             if record := self.open(group, name, sealed):
                 yield name, record
 
+    def all_of(self, groups: Sequence[str]) -> dict[tuple[str, str], T]:
+        """By group and name, in one round trip. Only for groups that are small."""
+        pipeline = self.redis.pipeline(transaction=False)
+        for group in groups:
+            pipeline.hgetall(self.prefix + group)
+        with redis_errors(self.redis):
+            found = pipeline.execute()
+        return {
+            (group, name.decode()): record
+            for group, fields in zip(groups, found, strict=True)
+            for name, sealed in fields.items()
+            if (record := self.open(group, name.decode(), sealed))
+        }
+
     def open(self, group: str, name: str, sealed: bytes | None) -> T | None:
         if not sealed:
             return None
@@ -103,6 +117,7 @@ class Vault(ABC, Generic[T]):
             before = self._ask("HGET", self.prefix + group, name)
             old = self.open(group, name, before)
             new = change(old)
+            self.conceal(group, name, new)
             if self._write(group, name, before, self.seal(group, name, new), also(new)):
                 return new
 
