@@ -167,7 +167,9 @@ def _sqlite(url: str) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         with suppress(FileExistsError):  # it holds webhooks' bodies
             path.touch(0o600, exist_ok=False)
-        link = sqlite3.connect(path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False)
+        link = sqlite3.connect(
+            path, timeout=_WRITE_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
                 link.execute(f"PRAGMA {setting}").close()
