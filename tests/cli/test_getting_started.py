@@ -117,6 +117,20 @@ def test_senders_lists_and_describes(project):
     assert 'header = "Stripe-Signature"' in project.run("senders", "stripe", "--toml").stdout
 
 
+def test_init_finishes_though_nobody_reads_its_output(empty):
+    closed = "import os; r, w = os.pipe(); os.close(r); os.dup2(w, 1)\n"
+    closed += "os.execlp('hookgate', 'hookgate', 'init')"
+    assert empty.run("-c", closed, program="python", check=False).stderr == ""
+    assert dotenv_values(empty.directory / ".env")["STRIPE_WEBHOOK_SECRET"]
+
+
+def test_a_locale_that_cannot_hold_a_secret_is_named(project):
+    (project.directory / ".env").write_text("OTHER=caf\u00e9")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = project.run("stats", env=ascii_only, check=False)
+    assert done.stderr.endswith(".env needs a UTF-8 locale; set PYTHONUTF8=1\n")
+
+
 def test_init_overwrites_nothing_in_an_existing_project(empty):
     files = {
         "Procfile": "web: gunicorn\n",

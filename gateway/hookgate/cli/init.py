@@ -1,6 +1,7 @@
 """`hookgate init` and `hookgate secret`."""
 
 import secrets
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def _write_project(path: Path, senders: list[str]) -> None:
     _append(path, tables)
     procfile = (_STARTER / "Procfile").read_text()
     if not _create(root, "Procfile", procfile) and "hookgate" not in read_text(root / "Procfile"):
-        click.echo(f"Procfile is unchanged. hookgate's processes are:\n{procfile}", nl=False)
+        _report(f"Procfile is unchanged. hookgate's processes are:\n{procfile.rstrip()}")
     fresh = _fresh_secrets(load_config(path))
     env_file = env_file_for(root, fresh)
     # Before any secret is written.
@@ -96,7 +97,7 @@ def _create(root: Path, name: str, text: str) -> bool:
         return False
     (root / name).parent.mkdir(parents=True, exist_ok=True)
     (root / name).write_text(text)
-    click.echo(f"Wrote {name}")
+    _report(f"Wrote {name}")
     return True
 
 
@@ -111,4 +112,9 @@ def _append(path: Path, lines: dict[str, str]) -> None:
         with path.open("a") as file:
             file.write("\n" if before and not before.endswith("\n") else "")
             file.writelines(f"{line}\n" for line in lines.values())
-        click.echo(f"Added to {path.name}: {', '.join(lines)}")
+        _report(f"Added to {path.name}: {', '.join(lines)}")
+
+
+def _report(text: str) -> None:
+    with suppress(BrokenPipeError):  # `hookgate init | head` must not leave half a project
+        click.echo(text)

@@ -30,8 +30,11 @@ def load_config(path: Path | None = None) -> Config:
     """Read the configuration, and the `.env` beside it into variables that are not yet set."""
     config = read_config(path or config_path())
     for env_file in filter(Path.is_file, env_files(config.directory)):
-        # No interpolation: a secret may hold a `$`.
-        load_dotenv(stream=io.StringIO(read_text(env_file)), interpolate=False)
+        text = io.StringIO(read_text(env_file))
+        try:
+            load_dotenv(stream=text, interpolate=False)  # a secret may hold a `$`
+        except UnicodeEncodeError:
+            raise ConfigError(f"{env_file} needs a UTF-8 locale; set PYTHONUTF8=1") from None
     return config
 
 
