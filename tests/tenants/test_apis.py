@@ -65,11 +65,14 @@ def test_a_tenants_secrets_are_hidden_in_its_own_errors_and_garble_no_others(
     endpoints.put("acme", "main", url=f"{customer.url}/?{chosen[2]}")
     project.handlers("""
         import logging
+        from concurrent.futures import ThreadPoolExecutor
 
         @router.on("shops", attempts=1)
         def fail(event):
             event.api.get("/v1/balance")
             logging.warning("logged %s", event.json["text"])
+            with ThreadPoolExecutor() as pool:
+                pool.submit(logging.warning, "a thread logged %s", event.json["text"])
             raise ValueError(event.json["text"])
     """)
     worker, text = project.worker(), " ".join(chosen)
@@ -82,6 +85,7 @@ def test_a_tenants_secrets_are_hidden_in_its_own_errors_and_garble_no_others(
         assert attempt.detail.endswith(f"ValueError: {shown}\n")
         [line] = wait_for(lambda shown=shown: worker.lines(f"logged {shown}"), 10)
         assert line["tenant"] == tenant
+        wait_for(lambda shown=shown: worker.lines(f"a thread logged {shown}"), 10)
 
 
 def test_what_an_endpoint_quotes_of_its_url_is_hidden(project, customer):

@@ -18,6 +18,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from hookgate.telemetry.logs import log
+from hookgate.telemetry.redaction import working_for
 from hookgate_workers.execution.attempts import Attempt
 from hookgate_workers.execution.programs import new_mark, own_mark, set_mark
 
@@ -135,9 +136,11 @@ def _system(command: Any) -> int:
 
 def _call_for(attempt: Attempt | None, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     token = running.set(attempt)
+    tenant = working_for.set(attempt.claim.event.tenant if attempt else None)
     try:
         return function(*args, **kwargs)
     finally:
+        working_for.reset(tenant)
         running.reset(token)
 
 
