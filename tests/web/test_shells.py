@@ -9,9 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import flask
 import pytest
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 
 from hookgate import tenants
@@ -217,6 +218,18 @@ def test_a_test_client_with_a_loop_for_each_request_leaves_nothing_behind(projec
         ).is_success
     assert project.counts("github") == {"queued": 30}
     assert len(redis_server.client.client_list()) < 8
+
+
+def test_a_redis_url_that_cannot_be_read_is_our_503_in_every_host(project, caplog):
+    project.set_env(REDIS_URL="redis://:pass/word@127.0.0.1")
+    routes = [Mount("/in", ingress_app()), Route("/v", starlette_view("shop"), methods=["POST"])]
+    client, app = TestClient(Starlette(routes=routes)), flask.Flask(__name__)
+    app.add_url_rule("/v", view_func=flask_view("shop"))
+    for reply in (client.post("/in/hooks/shop"), client.post("/v"), app.test_client().post("/v")):
+        assert (reply.status_code, reply.headers["retry-after"]) == (503, "5")
+    assert client.get("/in/readyz").status_code == 503
+    assert caplog.text.count("REDIS_URL must look like") == 4
+    assert "pass/word" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from hookgate.ingress.commit import GroupCommit
 from hookgate.ingress.deadlines import SLOWEST_WRITE
 from hookgate.ingress.endpoint import Endpoint, Verified, not_set_up
 from hookgate.ingress.replies import Replies
-from hookgate.ingress.reporting import MAX_LOGGED, Reporter
+from hookgate.ingress.reporting import MAX_LOGGED, Reporter, reply_to
 from hookgate.ingress.tenants import TenantReceivers
 from hookgate.senders import Receiver, Reply, Request
 from hookgate.store.queue.replies import AWAITED
@@ -193,6 +193,21 @@ class Ingress:
         self.reporter.close()
         if self._spans:
             self._spans.flush()  # uvicorn ends by a signal, so nothing runs at exit
+
+
+class Unavailable:
+    """Stands in for an Ingress that could not be made, such as from a wrong REDIS_URL."""
+
+    def __init__(self, error: ConfigError) -> None:
+        self._error = error
+
+    async def take(self, name: str, *_request: object) -> Reply:
+        refusal = not_set_up(safe(name[:MAX_LOGGED]), self._error)
+        return reply_to(refusal, str(refusal))
+
+    async def is_ready(self) -> bool:
+        log.warning("not ready", error=str(self._error))
+        return False
 
 
 def _unknown_source() -> Refused:

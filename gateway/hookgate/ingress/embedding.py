@@ -19,9 +19,9 @@ import uvloop
 from starlette.types import Message
 
 from hookgate.config.loading import load_config
-from hookgate.errors import Refused
+from hookgate.errors import ConfigError, Refused
 from hookgate.ingress.body import SMALL
-from hookgate.ingress.core import Endpoints, Ingress
+from hookgate.ingress.core import Endpoints, Ingress, Unavailable
 from hookgate.senders import Reply
 
 _PIECE = 2**20
@@ -32,13 +32,16 @@ _ingresses: dict[tuple[Path, asyncio.AbstractEventLoop], Ingress] = {}
 _own_loop: asyncio.AbstractEventLoop | None = None
 
 
-def on_this_loop(config: Path) -> Ingress:
+def on_this_loop(config: Path) -> Ingress | Unavailable:
     key = config, asyncio.get_running_loop()
     if not (ingress := _ingresses.get(key)):
-        with _lock:
-            if config not in _endpoints:
-                _endpoints[config] = Endpoints(load_config(config))
-        ingress = _ingresses[key] = Ingress(_endpoints[config], is_embedded=True)
+        try:
+            with _lock:
+                if config not in _endpoints:
+                    _endpoints[config] = Endpoints(load_config(config))
+            ingress = _ingresses[key] = Ingress(_endpoints[config], is_embedded=True)
+        except ConfigError as error:
+            return Unavailable(error)
         # Whoever ends a loop cancels its tasks, and a test client makes one for each request.
         ingress.chores.add_done_callback(lambda _: _ingresses.pop(key, None))
     return ingress

@@ -69,7 +69,7 @@ class Reporter:
         line = {"event": "refused", "level": "warning", "source": source, "status": status}
         line |= {"reason": refusal.reason, "error": message, "request_id": request_id}
         self._queue(line | cause)
-        return _reply_to(refusal, message)
+        return reply_to(refusal, message)
 
     def late(self, source: str, entry: Entry, request_id: str) -> None:
         self._tally.count(source, "late_reply")
@@ -124,7 +124,7 @@ class Reporter:
         write_lines(lines)
 
 
-def _reply_to(refusal: Refused, message: str) -> Reply:
+def reply_to(refusal: Refused, message: str) -> Reply:
     headers = [("content-type", "text/plain; charset=utf-8")]
     if refusal.status == 503:
         headers.append(("retry-after", "5"))

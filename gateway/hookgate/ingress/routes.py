@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from hookgate.config.schema import Config
 from hookgate.ingress.body import lingering
-from hookgate.ingress.core import Ingress
+from hookgate.ingress.core import Ingress, Unavailable
 from hookgate.ingress.reporting import CLOSE
 from hookgate.senders import OK, Reply
 
@@ -19,29 +19,34 @@ _NO_BODY = {"type": "http.response.body", "body": b""}
 
 class Routes(Router):
     def __init__(
-        self, config: Config, ingress: Callable[[], Ingress], *, own_paths: bool, **options: Any
+        self,
+        config: Config,
+        ingress: Callable[[], Ingress | Unavailable],
+        *,
+        own_paths: bool,
+        **options: Any,
     ) -> None:
         """With `own_paths`, each source is at its `path` as well."""
         self._ingress = ingress
-        self._sources = {f"/hooks/{name}": name for name in config.sources}
-        self._tenant_sources = {
-            f"/hooks/{name}": name for name, one in config.sources.items() if one.has_tenant_urls
-        }
         routes = [Route("/healthz", _alive), Route("/readyz", self._ready)]
-        for tail in ("", "/{tenant}", "/", "/{tenant}/"):
-            routes.append(Route("/hooks/{source}" + tail, _Hook(self)))
-        for name, source in config.sources.items() if own_paths else ():
-            for path in (path.rstrip("/") for path in source.paths):
+        # A whole path is never taken for a tenant's URL, even where those start at "/".
+        self._sources = {route.path: "" for route in routes}
+        self._tenant_sources: dict[str, str] = {}
+        for name, source in config.sources.items():
+            for given in (f"/hooks/{name}", *(source.paths if own_paths else ())):
+                path = given.rstrip("/")
                 self._sources |= {path: name, f"{path}/": name}
                 if source.has_tenant_urls:
                     self._tenant_sources[path] = name
+        for tail in ("", "/{tenant}", "/", "/{tenant}/"):  # so that a wrong URL is logged
+            routes.append(Route("/hooks/{source}" + tail, _Hook(self)))
         super().__init__(routes, redirect_slashes=False, **options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A look-up costs the same for any number of sources, and less than one route's pattern.
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
         source, tenant = self._sources.get(path), ""
-        if not source:
+        if source is None:
             path, _, tenant = path.removesuffix("/").rpartition("/")
             source = tenant and self._tenant_sources.get(path)
         if source and scope["type"] == "http":
