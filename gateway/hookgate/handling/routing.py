@@ -188,9 +188,11 @@ class Routes:
         self.startups = [function for r in routers for function in r._startups]
         self.arounds = [function for r in routers for function in r._arounds]
         self._matched: dict[tuple[str, str], list[Handler]] = {}
+        self._by_source: dict[str, list[Handler]] = {}
         functions: dict[str, object] = {}
         repliers: dict[tuple[str, str], str] = {}
         for handler in self.handlers:
+            self._by_source.setdefault(handler.source, []).append(handler)
             _ = handler.validate  # now that every class is defined, and before any event
             for pattern in handler.patterns if handler.replies else ():
                 if repliers.setdefault((handler.source, pattern), handler.name) != handler.name:
@@ -205,8 +207,8 @@ class Routes:
             if len(self._matched) > 10_000:  # senders choose the types
                 self._matched.clear()
             by_name: dict[str, Handler] = {}
-            for handler in self.handlers:
-                if handler.source == source and handler.matches(type):
+            for handler in self._by_source.get(source, ()):
+                if handler.matches(type):
                     by_name.setdefault(handler.name, handler)
             matched = self._matched[source, type] = list(by_name.values())
             # A sender gets one reply, so any further such handler runs as a plain one.
