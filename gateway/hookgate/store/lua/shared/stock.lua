@@ -8,8 +8,9 @@ local BATCH = 16
 
 local stock = {}
 
-local function has_stock_worker(source_name)
-  for _, worker in ipairs(redis.call('SMEMBERS', keys.QUEUE_WORKERS .. source_name)) do
+-- `key` is one of RQ's sets of workers.
+local function has_stock_worker(key)
+  for _, worker in ipairs(redis.call('SMEMBERS', key)) do
     local fields = redis.call('HMGET', worker, 'last_heartbeat', 'death', 'concurrency')
     if fields[1] and not fields[2] and not fields[3] then return true end
   end
@@ -19,7 +20,7 @@ local function needs_feeding(flow)
   local release = releases.newest(flow.source_name)
   return not (release and release.rank > 0)
     and redis.call('LLEN', keys.QUEUE .. flow.source_name) < BATCH
-    and has_stock_worker(flow.source_name)
+    and has_stock_worker(keys.QUEUE_WORKERS .. flow.source_name)
 end
 
 local function feed(kind)
@@ -35,6 +36,7 @@ local function feed(kind)
 end
 
 function stock.feed()
+  if not has_stock_worker(keys.WORKERS) then return end -- or it would read every flow for nothing
   for _, kind in ipairs(lanes.KINDS) do feed(kind) end
 end
 
