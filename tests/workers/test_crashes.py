@@ -7,8 +7,10 @@ import time
 import psutil
 import pytest
 
+from hookgate.store.queue.claims import Demand
 from hookgate.store.redis import keys
 from tests.harness import QUICK_LEASES, wait_for
+from tests.workers.test_turns import claims_of
 
 HOLDING = """
     @router.on("github", key=lambda event: event.json.get("key"))
@@ -252,6 +254,23 @@ def test_after_two_kills_each_long_job_gets_a_process_of_its_own(project):
     for count in (8, 16):
         os.kill(project.wait_runs(count)[-1]["pid"], signal.SIGKILL)
     assert len({run["pid"] for run in project.wait_runs(24)[16:]}) == 8
+
+
+def test_only_so_many_suspects_have_a_process_at_once(project):
+    project.handlers(HOLDING.replace('"github",', '"github", name="github0",'))
+    project.put("github", "push", *range(6))
+    for name in ("first", "second"):
+        claims_of(project, worker=name).exchange([], Demand(6))()
+        project.store.upkeep.recover(gone={name: "It was killed."})
+    worker = project.worker("--concurrency", 2)
+    project.wait_runs(4)
+    looked = project.store.redis.get
+    for _ in range(2):  # each of the supervisor's looks could start another
+        last = looked(keys.LEASES_CHECKED)
+        wait_for(lambda last=last: looked(keys.LEASES_CHECKED) != last)
+    assert len(worker.children()) == 1 + 4
+    project.release()
+    wait_for(lambda: project.counts("github") == {"done": 6})
 
 
 def test_handlers_that_will_not_stop_cost_a_bounded_number_of_processes(project):

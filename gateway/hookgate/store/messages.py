@@ -144,11 +144,12 @@ class Exchanged(Record):
     next_timer: float
     suspended: bool
     last_wake: str = "0"
+    """The latest wake-up from before this call, and so one that it has answered."""
     published: bool = True
     more: bool = False
     """With more room, it might have claimed more."""
-    unrouted: bool = False
-    """There is more to do that needs no room."""
+    more_without_room: bool = False
+    """Another call has work to do even with no room, such as routing or forwards."""
     unhandled: list[StoredEvent] = []
 
 

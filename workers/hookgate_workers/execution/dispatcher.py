@@ -50,6 +50,7 @@ class Dispatcher:
         *,
         burst: bool,
     ) -> None:
+        self._claims = claims
         self._tally = tally
         self._capacity = capacity
         self._watcher = watcher
@@ -57,7 +58,7 @@ class Dispatcher:
         self._policy = project.config.retry
         self._routes_ahead = claims.release.routes_ahead
         self._outbox = Outbox(claims, self._held)
-        self._inbox: SimpleQueue[Attempt | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Attempt | str] = SimpleQueue()  # or a wake-up's ID
         self._slots = Slots(capacity.concurrency, self._inbox.put)
         self._slots.start_up(project.routes.startups)
         self._planner = Planner(project, claims, self._outbox)  # a hook may have set tracing up
@@ -65,7 +66,7 @@ class Dispatcher:
         self._mode: Literal["claiming", "finishing", "stopping"] = "claiming"
         self._popped: str | None = None
         # What the last reply, and any wake-up since, say of the work that waits in Redis.
-        self._more = self._unrouted = True
+        self._more = self._more_without_room = True
         self._woken = self._timer_is_near = False
         self._stop_at = math.inf
         self._next_tick = self._next_poll = self._next_seal = 0.0
@@ -76,9 +77,9 @@ class Dispatcher:
     def busy(self) -> bool:
         return bool(self._capacity) or self._outbox.has_operations
 
-    def wake(self) -> None:
+    def wake(self, id: str = "") -> None:
         """Safe in any thread, and in a signal handler. So is `stop`."""
-        self._inbox.put(None)
+        self._inbox.put(id)
 
     def stop(self, within: float) -> None:
         self._mode = "stopping"
@@ -113,19 +114,22 @@ class Dispatcher:
         return [attempt.claim for attempt in self._capacity] + self._planner.entering
 
     def _has_more_to_claim(self) -> bool:
-        return self._mode == "claiming" and (self._more or self._unrouted or not self._burst)
+        return self._mode == "claiming" and (
+            self._more or self._more_without_room or not self._burst
+        )
 
     def _has_business(self) -> bool:
         if self._outbox.is_failing:
             return False
         if self._outbox.is_in_flight or self._outbox.has_operations or self._is_idle():
             return True
-        can_claim = self._unrouted or (self._more and self._capacity.has_room(0))
+        can_claim = self._more_without_room or (self._more and self._capacity.has_room(0))
         return self._mode == "claiming" and can_claim
 
     def _is_idle(self) -> bool:
         """With nothing else to wait for, the dispatcher can wait in Redis."""
-        pending = self.busy or self._more or self._unrouted or self._timer_is_near or self._burst
+        has_more = self._more or self._more_without_room
+        pending = self.busy or has_more or self._timer_is_near or self._burst
         return self._mode == "claiming" and not (pending or self._outbox.is_failing)
 
     def _demand(self, unplanned: int = 0) -> Demand | None:
@@ -139,15 +143,15 @@ class Dispatcher:
     def _collect(self, wait: float) -> None:
         count, seconds = 0, 0.0
         try:
-            attempt = self._inbox.get(timeout=wait)
+            item = self._inbox.get(timeout=wait)
             while True:
-                if attempt is None:
+                if isinstance(item, Attempt):
+                    self._settle(item)
+                    count, seconds = count + 1, seconds + item.seconds
+                elif not (item and self._claims.has_answered(item)):
                     self._more = self._woken = True
-                    self._unrouted = self._routes_ahead
-                else:
-                    self._settle(attempt)
-                    count, seconds = count + 1, seconds + attempt.seconds
-                attempt = self._inbox.get_nowait()
+                    self._more_without_room |= self._routes_ahead
+                item = self._inbox.get_nowait()
         except Empty:
             pass
         if count:
@@ -173,7 +177,7 @@ class Dispatcher:
         if self._popped and reply.published:
             self._mode = "finishing"
         self._more = reply.more or self._woken
-        self._unrouted = reply.unrouted or (self._woken and self._routes_ahead)
+        self._more_without_room = reply.more_without_room or (self._woken and self._routes_ahead)
         self.suspended, self._timer_is_near = reply.suspended, reply.next_timer < 2 * _POLL
         self._next_poll = time.monotonic() + min(reply.next_timer, _POLL)
         for event in reply.unhandled:

@@ -133,8 +133,8 @@ class HookgateWorker(LoopLessWorker):
 
     def _listen(self) -> None:
         with suppress(HookgateError):  # the dispatcher reports it, and still looks once a second
-            for _ in self._claims.wakeups():
-                self._dispatcher.wake()
+            for id in self._claims.wakeups():
+                self._dispatcher.wake(id)
 
     def _report(self) -> None:
         self._tally.flush()

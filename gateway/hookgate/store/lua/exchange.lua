@@ -109,8 +109,8 @@ local function reply_with_claims(reply)
   if claimed[1] then
     redis.call('ZADD', keys.LEASES, 'GT', clock.now + exchange.lease * clock.SECOND, exchange.worker)
   end
-  save()
   local wake = redis.call('XREVRANGE', keys.WAKE, '+', '-', 'COUNT', '1')[1]
+  save()
   reply.numbers, reply.spare, reply.errors, reply.last_wake = numbers, spare, writes.errors, wake and wake[1]
   reply.events = positions
   local packed, details = {}, {}
@@ -136,7 +136,9 @@ if exchange.release then
     claims.in_turn()
   end
   next_time = math.min(next_time, claims.opens_at)
-  reply.more, reply.unrouted, reply.unhandled = claims.more, claims.unrouted, require('routing').unhandled
+  local serving = require('serving')
+  reply.more, reply.more_without_room = serving.more, serving.more_without_room
+  reply.unhandled = require('routing').unhandled
 end
 reply.next_timer = math.min(math.max(next_time - clock.now, 0) / clock.SECOND, 60)
 return reply_with_claims(reply)

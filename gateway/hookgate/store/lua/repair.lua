@@ -31,7 +31,7 @@ end
 local function find_requeued(source_name)
   local flow = lanes.flow(source_name, 'fresh', '')
   local lane = lanes.lane(flow, '')
-  lane.found = call('EXISTS', lane.key) == 1 and not call('ZSCORE', keys.TENANT_TURNS .. flow.name, '')
+  lane.needs_turn = call('EXISTS', lane.key) == 1 and not call('ZSCORE', keys.TENANT_TURNS .. flow.name, '')
 end
 
 -- A stock worker that is killed just after popping a job drops it, and `rq empty` drops them all.

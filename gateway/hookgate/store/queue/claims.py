@@ -150,14 +150,18 @@ class Claims:
             fetched=stored.fetched,
         )
 
-    def wakeups(self) -> Iterator[None]:
-        """Yields whenever there may be something new to claim, until the connection fails."""
+    def wakeups(self) -> Iterator[str]:
+        """Yields an ID whenever there may be something new to claim, until the connection fails."""
         last = b"0"
         with one_connection(self._redis) as connection:
             while True:
                 if found := ask(connection, "XREAD", "BLOCK", 2000, "STREAMS", keys.WAKE, last):
                     last = found[0][1][-1][0]
-                    yield
+                    yield last.decode()
+
+    def has_answered(self, wakeup: str) -> bool:
+        """Whether a call has been made since, so that this one is no news."""
+        return _in_order(wakeup) <= _in_order(self._last_wake)
 
     def round_trip(self) -> float:
         """The seconds that the smallest write takes."""
@@ -169,6 +173,10 @@ class Claims:
     def wake_all(self) -> None:
         with redis_errors(self._redis):
             self._redis.xadd(keys.WAKE, {"wake": ""}, maxlen=1, approximate=False)
+
+
+def _in_order(stream_id: str) -> list[int]:
+    return [int(part) for part in stream_id.split("-")]
 
 
 def _without_bytes(operation: Operation, details: list[bytes]) -> Any:

@@ -13,7 +13,7 @@ for n = 1, #front, 2 do call('LPUSH', keys.QUEUE .. events.name_of(front[n]):sub
 if front[1] then return 0 end
 
 for _, name in ipairs(request.phase ~= 'live' and call('SMEMBERS', old.SAVED_SOURCES) or {}) do
-  lanes.lane(lanes.flow(name, 'fresh', ''), '').found = call('EXISTS', keys.QUEUE .. name) == 1
+  lanes.lane(lanes.flow(name, 'fresh', ''), '').needs_turn = call('EXISTS', keys.QUEUE .. name) == 1
   if request.phase == 'history' then
     call('UNLINK', old.SAVED_TYPES .. name, old.FINISHED .. name, old.UNHANDLED .. name)
     call('EXPIRE', old.TYPES .. name, '86400')

@@ -1,108 +1,22 @@
--- Choosing a worker's next jobs. New events are first routed into their handlers' lanes, so that
--- no handler's backlog stands in front of another's work. Then the lanes are served in turn.
+-- Choosing a worker's next jobs: the handlers' lanes are served in turn, within their limits.
 
-local clock, events, jobs = require('clock'), require('events'), require('jobs')
-local lanes, releases, routing = require('lanes'), require('releases'), require('routing')
-local sources, turns = require('sources'), require('turns')
+local clock, jobs, lanes = require('clock'), require('jobs'), require('lanes')
+local releases, routing, serving = require('releases'), require('routing'), require('serving')
+local sources, turns, unrouted = require('sources'), require('turns'), require('unrouted')
 
-local ROUTED_AHEAD, JOBS_AHEAD = 256, 512 -- events and their jobs in one call, which these keep short
-local SAMPLED = 16 -- events that are routed first, to see how many jobs each has
-local MAX_POPS = 1000
 local MAX_CLAIMED_BYTES = 4 * 2 ^ 20
 local MAX_FORWARDS, MAX_FOLLOWERS = 128, 256
-local FLOWS_ROUTED = 32 -- at least, so that a source with no run yet is seen soon
 
-local claims = {claimed = {}, more = false, unrouted = false, opens_at = math.huge}
+local claims = {claimed = {}, opens_at = math.huge}
 local exchange, own, token
-local routed_ahead = 0
-local pops_left, claimed_bytes, followers_left = MAX_POPS, 0, MAX_FOLLOWERS
+local claimed_bytes, followers_left = 0, MAX_FOLLOWERS
 
+-- Returns whether the worker's release is live.
 function claims.begin(asked)
   exchange, own = asked, releases.named(asked.release)
-  turns.length = exchange.turn or 1
+  serving.release, turns.length = own, exchange.turn or 1
   token = exchange.worker .. '.' .. exchange.number
   return own ~= nil
-end
-
-local function is_served(flow)
-  if not releases.service(own, flow.source_name) then return false end
-  local source = sources.get(flow.source_name)
-  if source.paused then lanes.pause_flow(flow) end
-  return not source.paused
-end
-
--- Puts a job that was on its source's queue, for whatever reason, in the lane where it belongs.
-local function route(event, job)
-  if job.state ~= 'queued' then
-    if not jobs.was_moved_by_rq(event, job) then
-      return job.state ~= 'running' and not events.ENDED[job.state]
-        and require('rq').set_status(jobs.id(event, job), job.state)
-    end
-    if job.state == 'dead' then return jobs.run_again(event, job, 'requeued') end
-    return jobs.enqueue(event, job)
-  end
-  if job.handler then return lanes.push(event, job, jobs.id(event, job)) end
-  routing.route(event, job, releases.newest(event.source))
-end
-
-local function pop(lane, count)
-  if pops_left <= 0 then claims.more = true end
-  local ids = lanes.pop(lane, math.max(math.min(count, pops_left), 0))
-  pops_left = pops_left - #ids
-  return ids
-end
-
-local function is_open(lane)
-  if lane.tenant == '' or not sources.is_paused(lane.flow.source_name, lanes.real_tenant(lane)) then
-    return true
-  end
-  lanes.park(lane)
-  claims.unrouted = true -- the lanes behind it have not been looked at
-end
-
--- The events of all its lanes are read at once.
-local function route_flow(flow, count)
-  local ids = {}
-  turns.deal_lanes(flow, is_open, count, function(lane, most)
-    local popped = pop(lane, most)
-    for n = 1, #popped do ids[#ids + 1] = popped[n] end
-    return #popped
-  end)
-  jobs.fetch(ids)
-  for n = 1, #ids do
-    local job, event = jobs.get(ids[n])
-    if job then route(event, job) end
-  end
-  return #ids
-end
-
--- Returns whether this call could route more.
-local function route_ahead(flows)
-  if routed_ahead == 0 then routed_ahead = turns.deal(flows, SAMPLED, route_flow) end
-  local most = math.floor(JOBS_AHEAD * math.max(routed_ahead, 1) / math.max(routing.jobs_added, 1))
-  most = math.min(most, ROUTED_AHEAD)
-  routed_ahead = routed_ahead + turns.deal(flows, most - routed_ahead, route_flow)
-  return routed_ahead < most
-end
-
--- A source with one plain handler has nothing to overtake, so only what can run now is routed.
-local function route_new(room)
-  local left = room
-  local has_unread = turns.serve_flows('unrouted', is_served, math.max(room, FLOWS_ROUTED), 0, function(flows)
-    local ahead, on_demand = {}, {}
-    for _, flow in ipairs(flows) do
-      local service = releases.service(releases.newest(flow.source_name), flow.source_name)
-      table.insert(service.routes_ahead and ahead or on_demand, flow)
-    end
-    if ahead[1] and not route_ahead(ahead) then claims.unrouted = true end
-    local count = left > 0 and math.max(left, math.min(#on_demand, ROUTED_AHEAD)) or 0
-    local routed = turns.deal(on_demand, count, route_flow)
-    if on_demand[1] and routed == count then claims.more = true end
-    left = left - routed
-    return left > 0 and (on_demand[1] or not claims.unrouted)
-  end)
-  if has_unread then claims.more = true end
-  if has_unread and routed_ahead > 0 then claims.unrouted = true end
 end
 
 -- Whether this worker may run the job. If not, the job has been put where another will find it.
@@ -145,8 +59,7 @@ local function allowed(lane, lane_limits, count)
     if pair[1] == lane.flow.handler then
       claims.opens_at = math.min(claims.opens_at, opens_at or math.huge)
     elseif room <= 0 then
-      lanes.park(lane)
-      claims.unrouted = true -- the lanes behind it have not been looked at
+      serving.park(lane)
       if opens_at then jobs.set_timer('tenant ' .. lane.flow.source_name .. ' ' .. lanes.real_tenant(lane), opens_at) end
     end
     if room <= 0 then return 0 end
@@ -169,12 +82,12 @@ local function take_from(lane, count, take, is_for_chain)
   local flow, taken = lane.flow, 0
   while taken < count do
     local asked = count - taken
-    local ids = pop(lane, asked)
+    local ids = serving.pop(lane, asked)
     jobs.fetch(ids)
     for n = 1, #ids do
       if claimed_bytes > MAX_CLAIMED_BYTES then
         lanes.put_back(lane, ids, n)
-        pops_left, claims.more = 0, true
+        serving.stop()
         return taken
       end
       local job, event = jobs.get(ids[n])
@@ -238,7 +151,7 @@ end
 
 -- A handler that this worker lacks is left to those that have it, if any live release does.
 local function is_claimable(flow)
-  if not is_served(flow) then return false end
+  if not serving.may_serve_flow(flow) then return false end
   local is_newest = releases.newest(flow.source_name) == own
   if flow.class == 'newest' and not is_newest then return false end
   if flow.class ~= 'newest' and not releases.limits(own, flow.source_name, flow.handler)
@@ -258,14 +171,14 @@ local function claim_spare(lane, count)
   return taken
 end
 
-local function is_open_to_spare(lane) return lane.spare ~= 0 and is_open(lane) end
+local function is_open_to_spare(lane) return lane.spare ~= 0 and serving.may_serve_lane(lane) end
 
 -- Returns whether there may be more.
 local function claim_from(kind, room, is_spare)
   local accepts = (is_spare or kind == 'replies') and is_unsaturated or is_claimable
   local function claim_flow(flow, count)
     if is_spare then return turns.deal_lanes(flow, is_open_to_spare, count, claim_spare) end
-    return turns.deal_lanes(flow, is_open, count, claim_lane)
+    return turns.deal_lanes(flow, serving.may_serve_lane, count, claim_lane)
   end
   local left, has_any = room, false
   local has_unread = turns.serve_flows(kind, accepts, room, #(exchange.loads or {}), function(flows)
@@ -288,15 +201,15 @@ end
 function claims.in_turn()
   local room, spare = exchange.room, exchange.spare or 0
   note_loads()
-  if exchange.replies and claim_from('replies', exchange.replies) then claims.more = true end
+  if exchange.replies and claim_from('replies', exchange.replies) then serving.more = true end
   if not exchange.alone then
-    route_new(room + spare)
-    if claim_from('forwards', MAX_FORWARDS) then claims.unrouted = true end
+    unrouted.route_in_turn(room + spare)
+    if claim_from('forwards', MAX_FORWARDS) then serving.more_without_room = true end
   end
   local kind = exchange.alone and 'suspects' or 'handlers'
-  if room + spare == 0 or (room > 0 and claim_from(kind, room)) then claims.more = true end
-  if spare > 0 and claim_from(kind, spare, true) then claims.more = true end
-  if turns.left_unread then claims.unrouted = true end
+  if room + spare == 0 or (room > 0 and claim_from(kind, room)) then serving.more = true end
+  if spare > 0 and claim_from(kind, spare, true) then serving.more = true end
+  if turns.left_unread then serving.more_without_room = true end
 end
 
 -- A stock worker has already popped its job, and knows nothing of pauses or limits.
@@ -304,8 +217,8 @@ function claims.popped(id)
   local job, event = jobs.get(id)
   if not job then return end
   local is_paused = sources.is_paused(event.source, event.tenant)
-  if job.state ~= 'queued' then route(event, job) end
-  if job.state == 'queued' and not job.handler and not is_paused then route(event, job) end
+  if job.state ~= 'queued' then unrouted.route(event, job) end
+  if job.state == 'queued' and not job.handler and not is_paused then unrouted.route(event, job) end
   if job.state ~= 'queued' then return end
   local handler, tenant = lanes.place_of(event, job)
   local lane = lanes.lane(lanes.flow(event.source, lanes.class_of(job), handler), tenant)

@@ -10,7 +10,8 @@ local memo, writes = require('memo'), require('writes')
 
 local lanes, flows, touched, turn = {}, {}, {}, nil
 
-local UNLISTED = 1e9 -- added to the order of one whose turn has not been read
+-- Positions in the turns, after all those that were read from Redis.
+local UNPARKED, UNLISTED = 1e8, 1e9
 
 local function new_table() return {} end
 
@@ -75,7 +76,8 @@ function lanes.lane(flow, tenant)
   local lane = flow.lanes[tenant]
   if not lane then
     local key, is_main = key_of(flow, tenant)
-    lane = {flow = flow, tenant = tenant, key = key, is_main = is_main, front = {}, back = {}, next = 1, taken = 0}
+    lane = {flow = flow, tenant = tenant, key = key, is_main = is_main, front = {}, back = {},
+      next = 1, order = #flow + UNLISTED, taken = 0}
     flow.lanes[tenant], flow[#flow + 1], touched[#touched + 1] = lane, lane, lane
   end
   return lane
@@ -135,7 +137,7 @@ function lanes.unpark(source_name, tenant)
   for _, packed in ipairs(parked) do
     local flow_name, lane_tenant = unpack(cmsgpack.unpack(packed))
     local lane = lanes.lane(lanes.flow_named(flow_name), lane_tenant)
-    lane.parked, lane.found, lane.listed, lane.flow.has_pushes = false, true, 1e8, true
+    lane.parked, lane.needs_turn, lane.listed, lane.flow.has_pushes = false, true, UNPARKED, true
   end
   if parked[1] then redis.call('UNLINK', key) end
 end
@@ -185,7 +187,7 @@ local function save_lane(lane)
   local pushed = #front + #lane.back - lane.next + 1
   local after_front = store('LPUSH', lane.key, front, 1)
   local length = store('RPUSH', lane.key, lane.back, lane.next) or after_front
-  local is_new = length == pushed or lane.found
+  local is_new = length == pushed or lane.needs_turn
   local is_rq_queue = lane.tenant == '' and not lane.is_main
   if lane.parked or (lane.drained and pushed == 0) then
     if not lane.listed then return end
@@ -202,9 +204,12 @@ local function save_lane(lane)
 end
 
 function lanes.save()
-  local saving, saved_flows = touched, flows
+  local saving, met, saved_flows = touched, flows, {}
   touched, flows, by_name = {}, {}, memo(new_table)
   for _, lane in ipairs(saving) do save_lane(lane) end
+  for _, flow in ipairs(met) do
+    if flow.has_work or flow.shrank then saved_flows[#saved_flows + 1] = flow end
+  end
   -- Those that got less go first next time. That also keeps an event's handlers in step, so that
   -- its record is read once for them all.
   table.sort(saved_flows, function(a, b)

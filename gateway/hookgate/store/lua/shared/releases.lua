@@ -3,7 +3,7 @@
 
 local MAX_FIELDS = 100000 -- senders choose the types, so their matches are remembered only so far
 
-local releases, live, newest = {}, nil, {}
+local releases, live, newest = {routes_tried = 0}, nil, {}
 local matches = require('memo')(function() return {} end)
 
 -- Newest first.
@@ -87,7 +87,9 @@ local function find_match(release, event)
   local names = read(release, field)
   if not names then
     names = {}
-    for _, route in ipairs(read(release, 'routes ' .. event.source) or {}) do
+    local routes = read(release, 'routes ' .. event.source) or {}
+    releases.routes_tried = releases.routes_tried + #routes
+    for _, route in ipairs(routes) do
       if takes(route, event) then names[#names + 1] = route.handler end
     end
     local key = keys.RELEASE .. release.name

@@ -28,9 +28,9 @@ end
 -- Those that `accepts`, by load. Jobs pushed in this call come after those that were waiting.
 local function in_order(members, accepts)
   local found, is_loaded = {}, false
-  for n, member in ipairs(members) do
+  for _, member in ipairs(members) do
     if accepts(member) then
-      member.order, found[#found + 1] = member.listed or n + 1e9, member
+      member.order, found[#found + 1] = member.listed or member.order, member
       is_loaded = is_loaded or member.runs or member.order ~= #found
     end
   end
@@ -53,7 +53,7 @@ function turns.flows(kind, accepts, wanted)
     return verdicts[flow]
   end
   repeat
-    local count = read + wanted + 1
+    local count = read + wanted + 1 -- doubles, to get past many that are not accepted
     local names = redis.call('ZRANGE', keys.TURNS .. kind, read, read + count - 1)
     for n, name in ipairs(names) do
       local flow = lanes.flow_named(name)
@@ -65,12 +65,13 @@ function turns.flows(kind, accepts, wanted)
   return in_order(lanes.known_flows(), has_turn), not all_read[kind]
 end
 
--- Calls `serve(flows)` with as many as would fill `room` at a turn each, and `more` besides. If it
--- returns that room is left, it is called again with one for each job. Returns whether any is unread.
-function turns.serve_flows(kind, accepts, room, more, serve)
-  local found, has_unread = turns.flows(kind, accepts, math.ceil(room / turns.length) + more)
+-- Calls `serve(flows)` with as many as would fill `room` at a turn each, and `extra` besides. They
+-- may have less than a turn's work, so if `serve` returns true, for room that is left, it is called
+-- again with a flow for each job. Returns whether any flow is unread.
+function turns.serve_flows(kind, accepts, room, extra, serve)
+  local found, has_unread = turns.flows(kind, accepts, math.ceil(room / turns.length) + extra)
   if serve(found) and has_unread and turns.length > 1 then
-    found, has_unread = turns.flows(kind, accepts, room + more)
+    found, has_unread = turns.flows(kind, accepts, room + extra)
     serve(found)
   end
   return has_unread
