@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hookgate.telemetry.logs import log
 
@@ -24,7 +25,6 @@ _ASKING = (
 _UNTRACED = nullcontext(lambda _status: None)
 
 _spans: "Spans | None" = None
-_has_warned = False
 
 
 def start(service: str, *, is_ours: bool) -> "Spans | None":
@@ -32,27 +32,37 @@ def start(service: str, *, is_ours: bool) -> "Spans | None":
 
     Only in a process that `is_ours` does our provider become the global one.
     """
-    global _spans, _has_warned
-    if _spans or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    global _spans
+    if _spans or _is_disabled():
         return _spans
     api = sys.modules.get("opentelemetry.trace")
     provider = api and api.get_tracer_provider()
     if api and isinstance(provider, api.ProxyTracerProvider | api.NoOpTracerProvider):
         provider = None
-    exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip()
-    if not provider and exporters != "none" and any(map(os.environ.get, _ASKING)):
-        if find_spec("opentelemetry") and find_spec("opentelemetry.sdk"):
-            from hookgate.telemetry.exporting import provider_for
-
-            provider = provider_for(service, exporters or "otlp", is_global=is_ours)
-        elif is_ours and not _has_warned:
-            _has_warned = True
-            log.warning("tracing is off", fix="install hookgate with its extra otel")
-    if provider:
+    if provider := provider or _provider_from_variables(service, is_ours):
         from hookgate.telemetry.spans import Spans
 
         _spans = Spans(provider)
     return _spans
+
+
+@cache
+def _is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
+@cache  # every `publish` asks
+def _provider_from_variables(service: str, is_ours: bool) -> Any:
+    exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip()
+    if exporters == "none" or not any(map(os.environ.get, _ASKING)):
+        return None
+    if find_spec("opentelemetry") and find_spec("opentelemetry.sdk"):
+        from hookgate.telemetry.exporting import provider_for
+
+        return provider_for(service, exporters or "otlp", is_global=is_ours)
+    if is_ours:
+        log.warning("tracing is off", fix="install hookgate with its extra otel")
+    return None
 
 
 def started() -> "Spans | None":
