@@ -1,3 +1,5 @@
+from contextlib import chdir
+
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,13 @@ pytest_plugins = ["tests.console.browser", "tests.console.clients", "tests.mocks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """The checkout is a project too, and what `scripts/dev` leaves in it changes the defaults."""
+    with chdir(tmp_path_factory.mktemp("nowhere")):
+        yield
 
 
 @pytest.fixture
