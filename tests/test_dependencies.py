@@ -37,7 +37,9 @@ def requirements():
 def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     declared = {Requirement(line).name for line in requirements()}
     files = [*ROOT.glob("gateway/**/*.py"), *ROOT.glob("workers/**/*.py")]
-    statement = re.compile(r"^ *(?:import (\w+)[\w. ]*$|from (\w+)[\w.]* import )", re.MULTILINE)
+    statement = re.compile(
+        r"^ *(?:lazy )?(?:import (\w+)[\w. ]*$|from (\w+)[\w.]* import )", re.MULTILINE
+    )
     modules = {"".join(names) for file in files for names in statement.findall(file.read_text())}
     modules -= {*sys.stdlib_module_names, *THE_USERS, "hookgate", "hookgate_workers"}
     installed = packages_distributions()

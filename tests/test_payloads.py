@@ -156,12 +156,35 @@ def test_an_annotation_that_cannot_work_is_refused_at_start(annotation):
 
 
 class Unresolved(TypedDict):
-    at: "OnlyForTheTypeChecker"  # noqa: F821
+    at: OnlyForTheTypeChecker  # noqa: F821
 
 
 @pytest.mark.parametrize("annotation", [Database, "NotDefined", Unresolved, dict[str, int], None])
 def test_any_other_annotation_of_current_is_only_a_hint(annotation):
     assert given(annotation, {}, "latest", current=ORDER)[1] == [ORDER]
+
+
+def test_annotations_may_name_what_only_the_type_checker_imports():
+    router, got = Router(), []
+
+    @router.on("shop")
+    def plain(event: NotImported) -> NorThis:  # noqa: F821
+        got.append(event.type)
+
+    @router.on("shop")
+    def typed(event: NotImported, order: Later | None):  # noqa: F821
+        got.append(order.id)
+
+    @router.latest("shop", key=lambda event: 1, fetch=lambda event: "fetched")
+    def latest(event, current: NotImported):  # noqa: F821
+        got.append(current)
+
+    @dataclass
+    class Later:
+        id: int
+
+    assert deliver(router, "shop", "order", ORDER).status == "done"
+    assert got == ["order", 2**60, "fetched"]
 
 
 def passing(*more):
@@ -217,7 +240,7 @@ def test_a_worker_validates_without_pydantic(project):
         from dataclasses import dataclass
 
         @router.on("shop")
-        async def ship(event: Event, order: "Order"):
+        async def ship(event: Event, order: Order):
             ran(event, total=order.total, pydantic="pydantic" in sys.modules)
 
         @dataclass

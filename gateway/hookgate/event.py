@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
@@ -16,10 +17,10 @@ if TYPE_CHECKING:
 
 class ApiConnection(Protocol):
     @property
-    def client(self) -> "httpx.Client": ...
+    def client(self) -> httpx.Client: ...
 
     @property
-    def async_client(self) -> "httpx.AsyncClient": ...
+    def async_client(self) -> httpx.AsyncClient: ...
 
 
 class Headers(Mapping[str, str]):
@@ -66,31 +67,25 @@ class Event(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     fetched: bool = False
     """Catch-up took it from the sender's API, so it carried no signature."""
 
-    @property
+    @cached_property
     def json(self) -> Any:
         """The body as data, parsed on first use. A form gives its fields, or its `payload`."""
-        # Not cached_property: on Python 3.11 that holds one lock for all events.
-        cache = self.__dict__
-        if "json" not in cache:
-            cache["json"] = parse_body(self.body, self.headers.get("content-type", ""))
-        return cache["json"]
+        return parse_body(self.body, self.headers.get("content-type", ""))
 
     @property
     def query(self) -> Fields:
         """The query string's fields. One that came more than once is a list."""
         return parse_form(self.query_string.encode())
 
-    @property
+    @cached_property
     def files(self) -> list[File]:
         """The files in a multipart body, parsed on first use."""
-        cache, content_type = self.__dict__, self.headers.get("content-type", "")
-        if "files" not in cache and content_type.lower().startswith(MULTIPART):
-            cache["files"] = parse_multipart(self.body, content_type)[1]
-        files: list[File] = cache.get("files", [])
-        return files
+        content_type = self.headers.get("content-type", "")
+        is_multipart = content_type.lower().startswith(MULTIPART)
+        return parse_multipart(self.body, content_type)[1] if is_multipart else []
 
     @property
-    def api(self) -> "httpx.Client":
+    def api(self) -> httpx.Client:
         """A client for the sender's API, as this event's installation, account or tenant.
 
         A rate limit postpones the event. A 401, 403 or 5xx raises; other replies are returned.
@@ -98,7 +93,7 @@ class Event(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         return self._connection().client
 
     @property
-    def async_api(self) -> "httpx.AsyncClient":
+    def async_api(self) -> httpx.AsyncClient:
         """`api`, for an async handler."""
         return self._connection().async_client
 

@@ -14,6 +14,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message
+lazy import flask
 
 from hookgate.config.loading import config_path, read_config
 from hookgate.ingress.embedding import on_this_loop, take_blocking
@@ -80,8 +81,6 @@ def django_view(source: str) -> Callable[..., Any]:
 
 def flask_view(source: str) -> Callable[..., Any]:
     """One source's view, for `add_url_rule`."""
-    import flask
-
     config = _config_with(source)
 
     def view(tenant: object = "", **_: object) -> flask.Response:

@@ -159,6 +159,6 @@ def test_other_types_have_none(sender):
 
 
 def test_importing_hookgate_loads_neither_samples_nor_httpx():
-    code = "import sys, hookgate, hookgate.senders.api; print(*sys.modules)"
+    code = "import sys, hookgate; from hookgate.senders import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in loaded if name == "httpx" or ".samples." in name] == []

@@ -147,7 +147,7 @@ class Senders(threading.Thread):
                     return self.acknowledged.add(id)
                 if got.status != 503:
                     return self.problems.append(f"{id} got {got.status}: {text}")
-            except (aiohttp.ClientError, TimeoutError):
+            except aiohttp.ClientError, TimeoutError:
                 pass
             turn, delay = turn + 1, 0.02
             self.retries += 1

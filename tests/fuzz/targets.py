@@ -41,7 +41,7 @@ def parsed(raw):
     """In a list, with numbers as they were written; or None if it is not JSON."""
     try:
         return [json.loads(raw, parse_int=str, parse_float=str, parse_constant=str)]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

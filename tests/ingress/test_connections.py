@@ -4,6 +4,7 @@ import asyncio
 import resource
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -110,6 +111,19 @@ def test_what_is_past_the_limits_or_not_http_gets_a_reply(project, open_link):
     wait_for(lambda: reasons(ingress) == ["headers_too_large"] * 3 + ["malformed_request"] * 2)
 
 
+def test_only_http_1_0_may_leave_out_the_host_and_a_refusal_names_it(project, open_link):
+    project.serve()
+    for head, start, end in [
+        (b"GET /healthz HTTP/1.0\r\n", b"HTTP/1.1 200", b"alive\n"),
+        (b"GET /healthz HTTP/1.1\r\n", b"HTTP/1.1 400", b"one valid Host\n"),
+        (HEAD + b"host: y\r\n", b"HTTP/1.1 400", b"one valid Host\n"),
+        (b"GET http://[ HTTP/1.1\r\nhost: x\r\n", b"HTTP/1.1 400", b"one valid URL\n"),
+    ]:
+        (link := open_link()).sendall(head + b"\r\n")
+        reply = b"".join(iter(partial(link.recv, 1000), b""))
+        assert reply.startswith(start) and reply.endswith(end)
+
+
 @pytest.mark.parametrize(
     ("start", "unit"),
     [
@@ -118,7 +132,7 @@ def test_what_is_past_the_limits_or_not_http_gets_a_reply(project, open_link):
         (HEAD, b"x: a\r\n"),
         (HEAD + CHUNKED + b"\r\n\r\n0\r\n", b"x: a\r\n"),
         (HEAD + CHUNKED + b"\r\n\r\n0\r\nx: ", b"a"),
-        (b"", b"GET /healthz HTTP/1.1\r\n\r\n"),
+        (b"", b"GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n"),
     ],
     ids=["url", "value", "lines", "trailers", "trailer", "pipelined"],
 )
@@ -161,7 +175,7 @@ def test_a_connection_is_closed_once_it_has_been_idle_but_not_while_it_awaits_a_
             lambda: connection.Connection(config, state, {}), "127.0.0.1", 0
         ) as server:
             reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
-            writer.write(b"GET / HTTP/1.1\r\n\r\n" * 2)
+            writer.write(b"GET / HTTP/1.1\r\nhost: x\r\n\r\n" * 2)
             with closing(writer):
                 return await asyncio.wait_for(reader.read(), 30)
 
@@ -172,17 +186,17 @@ def test_a_request_left_half_sent_is_closed_and_an_idle_connection_is_not(projec
     project.serve()
     idle, silent, half, second, unread = (open_link() for _ in range(5))
     for link in (idle, second):
-        link.sendall(b"GET /healthz HTTP/1.1\r\n")
+        link.sendall(b"GET /healthz HTTP/1.1\r\nhost: x\r\n")
         assert project.post("github", "push").status == 200  # by now that has been read
         link.sendall(b"\r\n")
         assert status_on(link) == 200
-    unread.sendall(b"POST /hooks/nobody HTTP/1.1\r\ncontent-length: 99\r\n\r\n")
+    unread.sendall(b"POST /hooks/nobody HTTP/1.1\r\nhost: x\r\ncontent-length: 99\r\n\r\n")
     assert status_on(unread) == 404
     for link, start in ((half, HEAD), (second, HEAD), (unread, b"a")):
         link.sendall(start)
     assert (status_on(half), status_on(second)) == (408, 408)
     assert all(map(is_closed, (silent, half, second, unread)))
-    idle.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+    idle.sendall(b"GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n")
     assert status_on(idle) == 200
 
 

@@ -7,18 +7,14 @@ import pytest
 
 from tests.harness import Process, free_port, is_listening, wait_for
 
-# oidc-provider-mock 0.3 uses names that Authlib 1.10 has dropped. This gives them their new ones.
+# oidc-provider-mock 0.4 uses names that Authlib 1.10 has dropped. This gives them their new ones.
 _MAIN = """
 from operator import attrgetter
 from authlib.oauth2.rfc6749 import OAuth2Request
 from oidc_provider_mock.__main__ import run
-from oidc_provider_mock._app import OpenIDCode as Code
 
 for name in ("redirect_uri", "data"):
     setattr(OAuth2Request, name, property(attrgetter(f"payload.{name}")))
-Code.resolve_client_private_key = lambda self, _: self.get_jwt_config(None)["key"]
-Code.get_client_algorithm = lambda self, _: self.get_jwt_config(None)["alg"]
-Code.get_client_claims = lambda self, c: {"iss": self.get_jwt_config(None)["iss"], "aud": [c.id]}
 run()
 """
 

@@ -16,7 +16,7 @@ class Call:
     headers: dict
     body: bytes = b""
     route: str = ""
-    reply: "Reply | None" = None
+    reply: Reply | None = None
 
     @property
     def json(self):

@@ -58,7 +58,7 @@ const verifiers = {
   sns: (pem, body, h, url) => {
     require("node:https").get = (_, then) => {
       then(Object.assign(Readable.from([Buffer.from(pem)]), { statusCode: 200 }));
-      return { on() {} };
+      return { on() {}, setTimeout() {} };
     };
     const message = JSON.parse(body);
     message.SigningCertURL = message.SigningCertURL.replace("local", Math.random()); // it caches

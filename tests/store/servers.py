@@ -10,7 +10,7 @@ NEWER = ["redis8/bin/redis-server", "valkey/bin/valkey-server"]
 def stores(project, id):
     try:
         return project.put("shop", "order", id)
-    except (ConfigError, StoreError):
+    except ConfigError, StoreError:
         return None
 
 

@@ -1,10 +1,8 @@
 """hookgate's RQ workers."""
 
+lazy from hookgate_workers.rq.stock import run_current_job
+
 
 def run() -> None:
     """The function of every job. Only a stock `rq worker` calls it."""
-    from hookgate_workers.rq.stock import (
-        run_current_job,  # the CLI imports this package, and not RQ
-    )
-
     run_current_job()

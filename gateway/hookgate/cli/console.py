@@ -5,6 +5,7 @@ import click
 from hookgate.cli.serve import PORT
 from hookgate.config.loading import load_config
 from hookgate.telemetry.logs import configure_logging
+lazy from hookgate.console.app import serve
 
 
 @click.command()
@@ -16,7 +17,5 @@ def console(host: str, port: int) -> None:
     Sign in as `admin`, with the password in HOOKGATE_CONSOLE_PASSWORD, or through the provider in
     [console.oidc]. Programs send a token from `hookgate tokens create`.
     """
-    from hookgate.console.app import serve  # `hookgate --help` loads every command
-
     configure_logging()
     serve(load_config(), host, port)

@@ -8,6 +8,7 @@ import click
 
 from hookgate.cli.filters import filtered, open_store
 from hookgate.cli.output import as_json
+lazy from hookgate.cli import event_changes, event_transfers, event_views
 
 # Each command imports its own work, so that a list does not wait for the senders or the archive.
 
@@ -44,8 +45,6 @@ def list_events(*context: Any, **options: Any) -> None:
     hookgate events list --status dead --since 2h
     hookgate events list --source stripe --ref cus_123 --json
     """
-    from hookgate.cli import event_views
-
     event_views.list_events(*context[1:], **options)
 
 
@@ -63,8 +62,6 @@ def show(*context: Any, **options: Any) -> None:
     hookgate events show stripe evt_123
     hookgate events show --status dead --body > fixture.json
     """
-    from hookgate.cli import event_views
-
     event_views.show(*context, **options)
 
 
@@ -74,8 +71,6 @@ def show(*context: Any, **options: Any) -> None:
 @as_json
 def tail(*context: Any, **options: Any) -> None:
     """Print events as they arrive, and again when their status changes."""
-    from hookgate.cli import event_views
-
     event_views.tail(*context[1:], **options)
 
 
@@ -83,8 +78,6 @@ def tail(*context: Any, **options: Any) -> None:
 @as_json
 def dead(as_json: bool) -> None:
     """Group the dead letters by handler and error."""
-    from hookgate.cli import event_views
-
     event_views.dead(open_store()[1], as_json)
 
 
@@ -105,8 +98,6 @@ def replay(*context: Any, **options: Any) -> None:
     hookgate events replay --source stripe --since 2h --dry-run
     hookgate events replay --status unhandled --type 'invoice.*' --yes
     """
-    from hookgate.cli import event_changes
-
     event_changes.change(*context, verb="replay", **options)
 
 
@@ -123,8 +114,6 @@ def discard(*context: Any, **options: Any) -> None:
     hookgate events discard stripe evt_123
     hookgate events discard --source stripe --until 7d --dry-run
     """
-    from hookgate.cli import event_changes
-
     event_changes.change(*context, verb="discard", **options)
 
 
@@ -140,8 +129,6 @@ def export(*context: Any, **options: Any) -> None:
     hookgate events export --output events.jsonl
     hookgate events export --ref cus_123 > customer.jsonl
     """
-    from hookgate.cli import event_transfers
-
     event_transfers.export(*context[1:], **options)
 
 
@@ -154,8 +141,6 @@ def import_file(**options: Any) -> None:
     Every line is checked first. Events that had ended do not run, and those that are here already
     are skipped.
     """
-    from hookgate.cli import event_transfers
-
     event_transfers.import_file(*open_store(), **options)
 
 
@@ -172,8 +157,6 @@ def erase(*context: Any, **options: Any) -> None:
     hookgate events erase --ref cus_123 --dry-run
     hookgate events erase --source shops --tenant acme --yes
     """
-    from hookgate.cli import event_transfers
-
     event_transfers.erase(*context, **options)
 
 
@@ -181,8 +164,6 @@ def erase(*context: Any, **options: Any) -> None:
 @filtered
 def reindex(*context: Any) -> None:
     """Apply a change of a source's `refs` to the events that are archived already."""
-    from hookgate.cli import event_transfers
-
     event_transfers.reindex(*context[1:])
 
 
@@ -193,6 +174,4 @@ def use_archive(yes: bool) -> None:
 
     Needed only after restoring, replacing or giving up an archive, or moving to an empty Redis.
     """
-    from hookgate.cli import event_transfers
-
     event_transfers.use_archive(yes)

@@ -1,7 +1,7 @@
 """Reading a deployed gateway, through its console's API."""
 
 import os
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
@@ -9,8 +9,6 @@ import msgspec
 from hookgate.errors import ConfigError, StoreError
 from hookgate.senders.hosts import LOOPBACK
 from hookgate.telemetry.redaction import conceal
-
-T = TypeVar("T")
 
 TOKEN = "HOOKGATE_TOKEN"
 
@@ -48,7 +46,7 @@ class Remote:
             trust_env=parts.host not in LOOPBACK,  # only others are reached through a proxy
         )
 
-    def get(self, path: str, shape: type[T], **parameters: Any) -> T:
+    def get[T](self, path: str, shape: type[T], **parameters: Any) -> T:
         """Raises StoreError if another try may work, and otherwise ConfigError."""
         try:
             reply = self._http.get(path, params={k: v for k, v in parameters.items() if v})

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
+lazy import httpx
 
 from hookgate.cli.serve import default_port
 from hookgate.config.loading import load_config
@@ -16,6 +17,10 @@ from hookgate.senders.hosts import LOOPBACK
 from hookgate.senders.payloads import parse_json
 from hookgate.senders.urls import tenant_url
 from hookgate.telemetry.logs import printable
+lazy from hookgate import senders
+lazy from hookgate.config import sources
+lazy from hookgate.store.registry.tenants import Tenants
+lazy from hookgate.store.store import Store
 
 
 @click.command()
@@ -70,19 +75,11 @@ def post(
     extra_headers: dict[str, str] | None = None,
 ) -> str:
     """What was sent, and the reply. Raises unless that was a 2xx."""
-    import httpx  # `hookgate --help` loads every command
-
-    from hookgate import senders
-    from hookgate.config import sources
-
     receiver, field = sources.receiver_of(config, source), sources.tenant_field_of(config, source)
     public_url, own_path = config.source_url(source), f"/hooks/{source}"
     if config.source(source).has_tenant_urls:
         if tenant is None:
             raise HookgateError(f"each tenant of {source} has its own secret: give --tenant")
-        from hookgate.store.registry.tenants import Tenants  # redis-py is slow to import
-        from hookgate.store.store import Store
-
         found = Tenants(config, Store(config).redis).require(source, tenant)
         secrets, token, own_path = found.secrets, found.verify_token, f"{own_path}/{tenant}"
         receiver = receiver.for_tenant(tenant, secrets, token, found.account.split())

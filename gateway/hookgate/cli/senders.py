@@ -8,6 +8,8 @@ import click
 
 from hookgate.cli.output import as_json, say, say_json, say_table
 from hookgate.errors import HookgateError
+lazy from hookgate.senders import catalog, describing
+lazy from hookgate.senders.recipes import require_known
 
 if TYPE_CHECKING:
     from hookgate.senders.describing import Facts
@@ -19,9 +21,6 @@ if TYPE_CHECKING:
 @as_json
 def senders(word: str | None, toml: bool, as_json: bool) -> None:
     """List the built-in senders whose names hold WORD, or describe one."""
-    from hookgate.senders import catalog, describing  # `hookgate --help` loads every command
-    from hookgate.senders.recipes import require_known
-
     names = [word] if word and catalog.has(word) else describing.matching(word or "")
     if not names:
         require_known(word or "")
@@ -42,7 +41,7 @@ def senders(word: str | None, toml: bool, as_json: bool) -> None:
         say(f"{len(rows)} senders. `hookgate senders NAME` describes one.", aside=True)
 
 
-def _describe(facts: "Facts", checked: str) -> None:
+def _describe(facts: Facts, checked: str) -> None:
     click.secho(f"{facts.name}: {facts.title}", bold=True)
     lines = {
         "Secret": facts.secret,

@@ -12,6 +12,7 @@ from hookgate.config.schema import Config
 from hookgate.errors import ConfigError
 from hookgate.process.startup import python_module
 from hookgate.telemetry.logs import configure_logging, log
+lazy from hookgate.ingress import server
 
 PORT = click.IntRange(1, 65535)
 
@@ -30,8 +31,6 @@ def default_port() -> int:
 @click.option("--processes", type=click.IntRange(1, 256), default=1, help="Ingress processes.")
 def serve(host: str, port: int | None, processes: int) -> None:
     """Run the ingress: verify, store and answer deliveries."""
-    from hookgate.ingress import server  # `hookgate --help` loads every command
-
     configure_logging()
     config = load_config()
     with _watching(config):

@@ -42,7 +42,7 @@ def _converted(value: Any, kind: inspect.Type | None) -> Any:
             for choice in choices:
                 value = _converted(value, choice)
         case list(), inspect.TupleType(item_types=kinds) if len(value) == len(kinds):
-            return list(map(_converted, value, kinds))
+            return list(map(_converted, value, kinds, strict=True))
         case dict(), inspect.DictType(value_type=inner):
             return {key: _converted(item, inner) for key, item in value.items()}
         case dict(), inspect.StructType(fields=fields):

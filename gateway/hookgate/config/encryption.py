@@ -57,5 +57,5 @@ class Cipher:
         self.require([key_id])
         try:
             return self._keys[key_id].decrypt(rest[:_NONCE], rest[_NONCE:], place.encode())
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             raise ConfigError("a tenant's encrypted record is damaged: remove it") from None

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from dotenv import load_dotenv
@@ -13,8 +13,6 @@ from dotenv import load_dotenv
 from hookgate.config.durations import in_seconds
 from hookgate.config.schema import Config, Destination, Source
 from hookgate.errors import ConfigError
-
-T = TypeVar("T")
 
 
 def config_path() -> Path:
@@ -63,7 +61,7 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}{hint}") from None
 
 
-def _convert(table: Any, shape: type[T], path: Path, name: str) -> T:
+def _convert[T](table: Any, shape: type[T], path: Path, name: str) -> T:
     try:
         return msgspec.convert(in_seconds(table, shape), shape)
     except msgspec.ValidationError as error:

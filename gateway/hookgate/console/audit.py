@@ -22,7 +22,7 @@ def index() -> tuple[str, int]:
         wanted = AuditFilter(**given, since=since, until=until)
         after = request.args.get("after", type=int)
         page = find_changes(store, wanted, _PAGE, after, SEARCH_SECONDS)
-    except (StoreError, ConfigError):
+    except StoreError, ConfigError:
         raise
     except HookgateError as error:  # shown beside the form, to be corrected there
         mistake = str(error)

@@ -38,7 +38,7 @@ def actor() -> Actor:
     return found
 
 
-def query_of(fields: "MultiDict[str, str]") -> Query:
+def query_of(fields: MultiDict[str, str]) -> Query:
     since, until = parse_span(*(fields.get(name, "").strip() for name in ("since", "until")))
     query = Query(
         source=fields.get("source", ""),

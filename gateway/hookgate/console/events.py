@@ -105,7 +105,7 @@ def download(job: str) -> Response:
     return Response(raw, headers=disposition, mimetype="application/octet-stream")
 
 
-def _with_box_filled(given: "MultiDict[str, str]") -> "MultiDict[str, str]":
+def _with_box_filled(given: MultiDict[str, str]) -> MultiDict[str, str]:
     """A link's filter goes into the search box, so that the next search replaces it."""
     given = given.copy()
     if not given.get("q") and (kind := next(filter(given.get, _KINDS), None)):

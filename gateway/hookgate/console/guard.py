@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -26,7 +26,6 @@ from hookgate.telemetry.logs import log
 USER = "admin"
 
 Audience = Literal["anyone", "viewers", "tenants", "metrics"]
-View = TypeVar("View", bound=Callable[..., object])
 
 _POLICY = (
     "default-src 'none'; img-src 'self' data:; connect-src 'self'; form-action 'self'; "
@@ -37,7 +36,7 @@ _OURS = "script-src 'self'; style-src 'self'"
 _DASHBOARDS = "script-src 'self' 'nonce-{}' 'unsafe-eval'; style-src 'self' 'unsafe-inline'"
 
 
-def open_to(audience: Audience) -> Callable[[View], View]:
+def open_to[View: Callable[..., object]](audience: Audience) -> Callable[[View], View]:
     """Opens a route to more than the default. One for `tenants` must keep each to its own."""
 
     def mark(view: View) -> View:

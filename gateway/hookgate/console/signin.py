@@ -89,6 +89,6 @@ def _wanted_page() -> str:
     return page if re.fullmatch(r"/(\w[!-~]{0,1000}|\?[!-~]{1,1000})", page, re.ASCII) else "/"
 
 
-def _sso() -> tuple["Provider", OidcSettings]:
+def _sso() -> tuple[Provider, OidcSettings]:
     found: tuple[Provider, OidcSettings] = current_app.extensions["hookgate.oidc"]
     return found

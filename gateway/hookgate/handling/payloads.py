@@ -2,8 +2,10 @@
 
 import dataclasses
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, Optional, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -16,12 +18,15 @@ Validator = Callable[[Any], Any]
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _MOST_ERRORS = 5
 
+# An annotation may name what is defined further down, or imported only for the type checker.
+signature_of = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+
 
 def takes_body(function: Callable[..., Any]) -> bool:
     """Whether it cannot be called with the event alone."""
     if not _second_parameter(function, required=True):
         return False
-    outermost = inspect.signature(function, follow_wrapped=False)
+    outermost = signature_of(function, follow_wrapped=False)
     if not _binds(outermost, 1):
         return True
     # A decorator that takes anything either passes the body on, or fills that parameter in itself.
@@ -129,7 +134,7 @@ def _overlaid(data: Any, converted: Any) -> Any:
             return converted
         return data | {key: _overlaid(data[key], value) for key, value in converted.items()}
     if isinstance(data, list) and isinstance(converted, list):
-        return list(map(_overlaid, data, converted))
+        return list(map(_overlaid, data, converted, strict=False))
     return converted
 
 
@@ -178,7 +183,7 @@ def _annotation(function: Callable[..., Any]) -> Any:
 
 def _second_parameter(function: Callable[..., Any], *, required: bool) -> inspect.Parameter | None:
     try:
-        parameters = list(inspect.signature(function).parameters.values())[1:2]
+        parameters = list(signature_of(function).parameters.values())[1:2]
     except ValueError:  # some built-in functions do not say
         return None
     fitting = (p for p in parameters if p.kind in _POSITIONAL)

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, Unpack
 
 from hookgate.config.schema import APP, RetryPolicy
 from hookgate.errors import ConfigError
 from hookgate.event import Event
 from hookgate.handling.patterns import matcher
-from hookgate.handling.payloads import body_reader, current_reader, takes_body
+from hookgate.handling.payloads import body_reader, current_reader, signature_of, takes_body
 
-F = TypeVar("F", bound=Callable[..., Any])
 Around = Callable[[Event], Any]
 
 _SECONDS = ("timeout", "debounce", "max_wait")
@@ -89,17 +88,21 @@ class Router:
         self._arounds: list[Around] = []
         self._included: list[Router] = []
 
-    def on(self, source: str, *patterns: str, **options: Unpack[Options]) -> Callable[[F], F]:
+    def on[F: Callable[..., Any]](
+        self, source: str, *patterns: str, **options: Unpack[Options]
+    ) -> Callable[[F], F]:
         """Handle a source's events whose type fits a pattern; with no pattern, all of them."""
         return self._adder(source, patterns, options)
 
-    def reply(self, source: str, *patterns: str, **options: Unpack[Options]) -> Callable[[F], F]:
+    def reply[F: Callable[..., Any]](
+        self, source: str, *patterns: str, **options: Unpack[Options]
+    ) -> Callable[[F], F]:
         """As `on`, but it runs ahead of any backlog, and what it returns is the sender's reply."""
         if source == APP:
             raise ConfigError("reply() cannot take published events: nobody waits for their reply")
         return self._adder(source, patterns, options, replies=True)
 
-    def latest(
+    def latest[F: Callable[..., Any]](
         self,
         source: str,
         *patterns: str,
@@ -118,13 +121,13 @@ class Router:
         timing = {"debounce": debounce, "max_wait": max_wait}
         return self._adder(source, patterns, options, latest=True, fetch=fetch, **timing)
 
-    def on_startup(self, function: F) -> F:
+    def on_startup[F: Callable[..., Any]](self, function: F) -> F:
         """Run once in each worker process, before any handler."""
         _require_arguments(function)
         self._startups.append(function)
         return function
 
-    def around(self, function: F) -> F:
+    def around[F: Callable[..., Any]](self, function: F) -> F:
         """Wrap each attempt, in the handler's thread: `def f(event)` with one `yield`."""
         if inspect.isgeneratorfunction(function):
             self._arounds.append(contextmanager(function))
@@ -139,11 +142,11 @@ class Router:
         _require_arguments(function, "event")
         return function
 
-    def include(self, *routers: "Router") -> None:
+    def include(self, *routers: Router) -> None:
         """Add other routers' handlers and hooks to this one's."""
         self._included += routers
 
-    def _adder(
+    def _adder[F: Callable[..., Any]](
         self, source: str, patterns: tuple[str, ...], options: Options, **more: Any
     ) -> Callable[[F], F]:
         if not all(isinstance(text, str) and text for text in (source, *patterns)):
@@ -258,8 +261,8 @@ def _is_rate(value: object) -> bool:
 def _require_arguments(function: Callable[..., Any], *names: str) -> None:
     """Refuses a function that would fail on every call."""
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*names)
-        parameters = list(inspect.signature(function).parameters.values())
+        signature_of(function, follow_wrapped=False).bind(*names)
+        parameters = list(signature_of(function).parameters.values())
     except TypeError:
         raise ConfigError(f"{_name(function)} must take ({', '.join(names)})") from None
     except ValueError:  # some built-in functions do not say

@@ -50,7 +50,7 @@ class Connection(HttpToolsProtocol):
         self._abandon_requests()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._idle_until = math.inf
         self._unparsed += len(data)
         if self._is_refused:
@@ -76,7 +76,13 @@ class Connection(HttpToolsProtocol):
             self._earlier = (*(c for c in self._earlier if not c.response_complete), self.cycle)
             if len(self._earlier) > _MAX_PIPELINED:
                 raise Refused("malformed_request", "too many requests before a reply", 400)
-        super().on_headers_complete()
+        try:
+            super().on_headers_complete()
+        except httptools.HttpParserError as error:
+            cause = "URL" if isinstance(error, httptools.HttpParserInvalidURLError) else "Host"
+            raise Refused(
+                "malformed_request", f"the request needs one valid {cause}", 400
+            ) from None
         self.headers = []  # for trailers, which must not pass for headers
         self._unparsed, self._since, self._head_due = 0, self.loop.time(), math.inf
 
@@ -94,7 +100,7 @@ class Connection(HttpToolsProtocol):
     def _should_upgrade(self) -> bool:
         return True  # so that uvicorn starts no request for an offer: `_feed` reads it again
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: bytes | memoryview) -> None:
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as offer:

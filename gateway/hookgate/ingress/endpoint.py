@@ -15,6 +15,8 @@ from hookgate.store.messages import Repeats
 from hookgate.store.queue.intake import Intake
 from hookgate.store.queue.writing import Entry
 from hookgate.telemetry.logs import log
+lazy from hookgate.ingress.keys import with_keys
+lazy from hookgate.ingress.setup import take_secret
 
 Verified = tuple[list[Entry], list[Delivery], Reply]
 """What to store, what the filter dropped, and the reply once it is stored."""
@@ -82,8 +84,6 @@ class Endpoint:
         return entries, filtered, reply
 
     async def with_keys(self, verify: Callable[[], Awaitable[Verified]]) -> Verified:
-        from hookgate.ingress.keys import with_keys
-
         return await with_keys(verify, 0.6 * self.patience)  # the rest is for storing
 
     def refusal(self, reply: Reply) -> Reply:
@@ -99,8 +99,6 @@ class Endpoint:
         return reply
 
     def _set_up(self, request: Request) -> Receiver:
-        from hookgate.ingress.setup import take_secret
-
         if path := awaited_secret(self._config, self._name):
             take_secret(self._name, self.sender, request, path)
         try:  # another process may have taken it

@@ -12,16 +12,16 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
+
+lazy import httpx
 
 from hookgate.errors import Refused
 from hookgate.senders.fetched import KeyRequest, Keyring
 from hookgate.senders.messages import KeyNeeded
 from hookgate.telemetry.logs import log
 
-T = TypeVar("T")
 _Name = tuple[str, str]
 
 _TIMEOUT = 5  # seconds for one request, all told
@@ -33,7 +33,7 @@ _SPACING = 2  # and then one in this many seconds.
 
 @dataclass
 class _Fetches:
-    running: dict[_Name, "Future[bool]"] = field(default_factory=dict)
+    running: dict[_Name, Future[bool]] = field(default_factory=dict)
     spent_until: float = 0
 
 
@@ -50,7 +50,7 @@ def _start_afresh() -> None:
 os.register_at_fork(after_in_child=_start_afresh)
 
 
-async def with_keys(verify: Callable[[], Awaitable[T]], patience: float) -> T:
+async def with_keys[T](verify: Callable[[], Awaitable[T]], patience: float) -> T:
     """Verifies, fetching the keys that this needs within so many seconds. Raises only Refused."""
     deadline, fetched = time.monotonic() + patience, set()
     while True:
@@ -69,14 +69,14 @@ async def with_keys(verify: Callable[[], Awaitable[T]], patience: float) -> T:
         fetched.add((ring, name))
 
 
-async def _succeeds(fetch: "Future[bool]", seconds: float) -> bool:
+async def _succeeds(fetch: Future[bool], seconds: float) -> bool:
     try:
         return await asyncio.wait_for(asyncio.wrap_future(fetch), seconds)
     except TimeoutError:
         return False
 
 
-def _started(ring: Keyring, name: _Name, is_refresh: bool) -> "Future[bool] | None":
+def _started(ring: Keyring, name: _Name, is_refresh: bool) -> Future[bool] | None:
     """The fetch that is under way, or a new one; or None if there have been too many."""
     with _lock:
         fetches, now = _fetches.setdefault(ring, _Fetches()), time.monotonic()
@@ -108,8 +108,6 @@ def _fetch(ring: Keyring, name: _Name, fetches: _Fetches) -> None:
 
 
 def _get(ring: Keyring, request: KeyRequest) -> bytes:
-    import httpx  # slow to import, and most gateways never fetch
-
     if not ring.source.allows(request.url):
         raise ValueError("its host is not one that the configuration names")
     deadline, body = time.monotonic() + _TIMEOUT, bytearray()

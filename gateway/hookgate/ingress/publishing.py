@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hookgate.config.loading import config_path, load_config
 from hookgate.config.schema import APP, DAY, Config
@@ -18,9 +17,7 @@ from hookgate.senders.names import checked_tenant, storable
 from hookgate.senders.payloads import to_body
 from hookgate.store.redis.keys import event_job
 from hookgate.telemetry import tracing
-
-if TYPE_CHECKING:
-    from hookgate.store.store import Store
+lazy from hookgate.store.store import Store
 
 HEADERS = {"content-type": "application/json"}
 
@@ -76,7 +73,7 @@ def capturing() -> Iterator[list[Delivery]]:
         _captured.reset(token)
 
 
-def _store(store: "Store", delivery: Delivery) -> str:
+def _store(store: Store, delivery: Delivery) -> str:
     owner, deadline = delivery.tenant, time.monotonic() + _PATIENCE
     while True:
         try:
@@ -103,14 +100,12 @@ def _require_same(stored_type: str, delivery: Delivery) -> None:
         )
 
 
-def opened() -> tuple[Config, "Store"]:
+def opened() -> tuple[Config, Store]:
     """The project's configuration and store, for calls from its own application."""
     return _open(config_path(), os.getpid())
 
 
 @cache
-def _open(path: Path, _process: int) -> tuple[Config, "Store"]:
-    from hookgate.store.store import Store  # here, so that importing hookgate does not import Redis
-
+def _open(path: Path, _process: int) -> tuple[Config, Store]:
     config = load_config(path)
     return config, Store(config)

@@ -22,6 +22,7 @@ from hookgate.store.registry.audit import Change
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 from hookgate.telemetry.redaction import redact
+lazy from hookgate.store.history.archive import audit
 
 ACTIONS = (
     *("replay", "discard", "erase", "import", "cancel", "pause", "resume", "catch-up"),
@@ -151,8 +152,6 @@ def find_changes(
 def _before(store: Store, position: int, most: int) -> list[tuple[int, bytes]]:
     entries = store.trail.before(position, most)
     if store.binding.url:
-        from hookgate.store.history.archive import audit  # loads the SQL libraries
-
         entries = audit.before(store.archive(), position, most) | entries
     return sorted(entries.items(), reverse=True)[:most]
 

@@ -95,7 +95,7 @@ def parse_moment(text: str, *, is_end: bool = False) -> datetime:
         elif is_end and _SECOND.fullmatch(written):
             moment = moment.replace(microsecond=999_999)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise HookgateError(f"{text!r} is not like 30m, 2h, 3d or 2027-01-31T09:00") from None
 
 

@@ -21,6 +21,9 @@ from hookgate.senders.options import Recipe, SenderOptions, listed
 from hookgate.senders.places import PATH, field_at, id_field, type_field
 from hookgate.senders.recipes import MECHANISMS, alternatives, given, resolved
 from hookgate.senders.sender import PROBES, SHORTEST_MEMORY, Sender, as_form, as_json
+lazy from hookgate.senders.builtin.discord import of_kind
+lazy from hookgate.senders.builtin.standard import with_endpoint
+lazy from hookgate.senders.handshakes import Answer, Handshake
 
 _AS_THEY_ARE = (
     *("url_token", "unsigned", "inflate", "empty_refusals", "sample"),
@@ -88,12 +91,8 @@ def _from_python(recipe: Recipe, name: str) -> Sender:
     if not isinstance(sender, Sender):
         raise ConfigError(f"sender {recipe.sender!r} is not a hookgate.senders.Sender")
     if recipe.kind and sender.name == "discord":
-        from hookgate.senders.builtin.discord import of_kind
-
         sender = of_kind(recipe.kind)
     if recipe.endpoint_id is not None and sender.name == "standard":
-        from hookgate.senders.builtin.standard import with_endpoint
-
         sender = with_endpoint(recipe.endpoint_id)
     first, *others = (with_keys_moved(scheme, recipe) for scheme in sender.schemes)
     sender = replace(sender, scheme=first, other_schemes=tuple(others))
@@ -178,8 +177,6 @@ def _with_replies(sender: Sender, recipe: Recipe) -> Sender:
         if (methods := getattr(recipe, key)) is not None:
             changes[key] = tuple(methods)
     if recipe.handshake is not None or recipe.reply:
-        from hookgate.senders.handshakes import Answer, Handshake
-
         if recipe.handshake is not None:
             handshakes = changes["handshakes"] = tuple(map(Handshake, listed(recipe.handshake)))
             if any(handshake.needs_verify_token for handshake in handshakes):

@@ -206,7 +206,7 @@ def _keys_in(data: Any, id: str = "") -> list[Published]:
             extras = float(expires), tuple(data.get("endorsements") or ())
             key = Published(str(data.get("kid", "")), public_half(parse_jwk(data)), *extras)
             return [key] if data.get("use", "sig") == "sig" else []
-    except (ValueError, TypeError):  # a set may also hold keys of kinds that we do not know
+    except ValueError, TypeError:  # a set may also hold keys of kinds that we do not know
         return []
     if isinstance(data, list):
         return [key for item in data for key in _keys_in(item)]

@@ -45,7 +45,7 @@ def to_text(raw: bytes, charset: str = "utf-8", errors: str = "backslashreplace"
     """A byte that the charset lacks is written out, like `\\xe9`, so that none is lost."""
     try:
         return raw.decode(charset if charset == "utf-8" else _codec(charset), errors)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise BodyError(f"the body is not {charset[:40]!r} text; read event.body") from None
 
 

@@ -93,7 +93,7 @@ def jws_with(*allowed: str) -> Algorithm:
 def decoded(segment: str) -> dict[str, Any]:
     try:
         return _decode_object(from_base64(segment))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Refused("malformed_header", "malformed token: a part is not JSON") from None
 
 

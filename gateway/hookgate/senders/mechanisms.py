@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hookgate.errors import ConfigError
 from hookgate.senders.fields import Field, Header
@@ -12,9 +12,11 @@ from hookgate.senders.places import HEADER_NAME, PATH
 from hookgate.senders.public_keys import ED25519, ecdsa_with, rsa_with
 from hookgate.senders.recipes import MECHANISM_KEYS, MECHANISMS, given
 from hookgate.senders.schemes import Scheme, Signature
-
-if TYPE_CHECKING:
-    from hookgate.senders.fetched import KeySource
+lazy from hookgate.senders.chains import Chain
+lazy from hookgate.senders.described import OWN_NAMES, Described
+lazy from hookgate.senders.fetched import FetchedKeys, KeySource
+lazy from hookgate.senders.jws import ALGORITHMS, WHOLE_BODY, Jws, jws_with
+lazy from hookgate.senders.templates import Template, checked_place
 
 _SIMPLE_NAMES = {"body", "timestamp", "id", "url", "method"}
 _AUTHORIZATION: tuple[str, ...] = ("header:Authorization",)
@@ -127,9 +129,6 @@ def _signature(recipe: Recipe, id: Field, algorithm: Algorithm) -> Scheme:
         keys["separator"] = "".join(keys.pop("separators"))
         keys["timestamp"] = stamp + "=" * (kind == "item")
         return Signature(at[0].removeprefix("header:"), **keys)
-    from hookgate.senders.described import OWN_NAMES, Described
-    from hookgate.senders.templates import Template
-
     Template(signed).check("signed", *OWN_NAMES)
     return Described(at=at, prehash=bool(recipe.prehash), **keys)
 
@@ -141,8 +140,6 @@ def _covering_body(signed: str) -> str:
 
 
 def _tokens(recipe: Recipe) -> list[Scheme]:
-    from hookgate.senders.described import Described
-
     if recipe.sender == "basic":
         return [
             Described(
@@ -176,10 +173,6 @@ def _is_in_item(recipe: Recipe) -> bool:
 
 
 def _jwt(recipe: Recipe, id: Field) -> Scheme:
-    from hookgate.senders.described import OWN_NAMES
-    from hookgate.senders.jws import ALGORITHMS, WHOLE_BODY, Jws, jws_with
-    from hookgate.senders.templates import Template, checked_place
-
     signed = _covering_body(recipe.signed) if recipe.signed else ""
     Template(signed).check("signed", *OWN_NAMES)
     keys = _common(recipe, id, signed)
@@ -213,20 +206,15 @@ def _jwt(recipe: Recipe, id: Field) -> Scheme:
     )
 
 
-def _key_source(recipe: Recipe) -> "KeySource | None":
+def _key_source(recipe: Recipe) -> KeySource | None:
     if sum(getattr(recipe, key) is not None for key in _MOVABLE) > 1:
         raise ConfigError(f"set only one of {', '.join(_MOVABLE)}")
     if recipe.root_sha256:
-        from hookgate.senders.chains import Chain
-
         return Chain(_roots(recipe))
     if not (urls := listed(recipe.jwks_url or recipe.key_url)):
         if recipe.key_id or recipe.key_headers or recipe.key_body:
             raise ConfigError("key_id, key_headers and key_body need jwks_url or key_url")
         return None
-    from hookgate.senders.fetched import FetchedKeys
-    from hookgate.senders.templates import checked_place
-
     if "{key_id}" in urls[0] and not (recipe.key_id or recipe.sender == "jwt"):
         raise ConfigError('key_url holds {key_id}, so set key_id, like "header:X-Key-Id"')
     place = checked_place("key_id", recipe.key_id) if recipe.key_id else ""

@@ -53,7 +53,7 @@ OK = Reply()
 class KeyNeeded(Refused):
     """Fetch this, and verify again. Left unhandled, it asks the sender to come back."""
 
-    def __init__(self, ring: "Keyring", name: tuple[str, str], is_refresh: bool = False) -> None:
+    def __init__(self, ring: Keyring, name: tuple[str, str], is_refresh: bool = False) -> None:
         super().__init__("key_unavailable", "cannot get the sender's key now: try again", 503)
         self.ring, self.name = ring, name
         self.is_refresh = is_refresh

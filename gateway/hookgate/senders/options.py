@@ -47,7 +47,7 @@ class About(Table, frozen=True):
     type: str = ""
     unsigned: str | None = None
     """These three say what cannot be read off the other keys, as with a sender in Python."""
-    example: "Recipe | None" = None
+    example: Recipe | None = None
     """A value for each key that a source must set."""
 
 
@@ -73,7 +73,7 @@ class Recipe(Table, frozen=True, kw_only=True):
     secret_encoding: SecretEncoding | list[SecretEncoding] | None = None
     timestamp: str | None = None
     timestamp_format: TimeFormat | None = None
-    also: "list[Recipe] | None" = None
+    also: list[Recipe] | None = None
     unsigned: bool | None = None
 
     # sender = "jwt"
@@ -123,7 +123,7 @@ class Recipe(Table, frozen=True, kw_only=True):
     remember: Seconds | None = None
 
     mode: str | None = None
-    modes: "dict[str, Recipe] | None" = None
+    modes: dict[str, Recipe] | None = None
     sample: dict[str, Any] | None = None
     sample_format: Literal["json", "form"] | None = None
     about: About | None = None

@@ -23,7 +23,7 @@ _decode = msgspec.json.Decoder().decode
 def parse_json(text: bytes | str) -> Any:
     try:
         return _decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     try:
         # Real senders produce BOMs and lone surrogates, which only the slower parser reads.

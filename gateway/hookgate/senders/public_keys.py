@@ -7,6 +7,13 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+lazy import jwt
+lazy from cryptography import x509
+lazy from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+lazy from cryptography.hazmat.primitives import hashes, serialization
+lazy from cryptography.hazmat.primitives import serialization as formats
+lazy from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+
 from hookgate.errors import ConfigError
 from hookgate.senders.keys import Algorithm, Key, Parts, from_base64, to_base64
 
@@ -32,8 +39,6 @@ class KeyPair(Key):
         return signature
 
     def check(self, parts: Parts, signatures: list[bytes]) -> tuple[bool, bytes]:
-        from cryptography.exceptions import InvalidSignature
-
         message = b"".join(parts)
         for signature in signatures:
             with suppress(InvalidSignature):
@@ -45,8 +50,6 @@ class KeyPair(Key):
 class Ed25519Key(KeyPair):
     def __init__(self, raw: bytes, *, private: bool) -> None:
         """A private key is its seed, which its public key may follow."""
-        from cryptography.hazmat.primitives.asymmetric import ed25519
-
         # A placeholder of zeros is a point for which anyone can forge signatures.
         if len(raw) not in (32, 64) or not any(raw[1:31]):
             raise ValueError("not an Ed25519 key")
@@ -59,8 +62,6 @@ class Ed25519Key(KeyPair):
 
 class _RsaKey(KeyPair):
     def __init__(self, hash: str, pss: bool, key: Any) -> None:
-        from cryptography.hazmat.primitives.asymmetric import padding
-
         digest = _hash(hash)
         super().__init__(_of_kind("rsa", key), padding.PKCS1v15(), digest)
         if pss:
@@ -74,8 +75,6 @@ def public_half(key: Any) -> Any:
 
 def kind_of(key: Any) -> str:
     """`rsa`, `ecdsa` or `ed25519`; or empty for any other, or a weak one."""
-    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-
     key = public_half(key)
     if isinstance(key, rsa.RSAPublicKey):
         return "rsa" if key.key_size >= _SHORTEST_RSA else ""
@@ -87,9 +86,6 @@ def kind_of(key: Any) -> str:
 @lru_cache(32)  # a private RSA key takes 50 ms to check, and each signing would load it
 def parse_key(text: str) -> Any:
     """A public or private key, or a certificate: PEM, the base64 of its DER, or a JWK."""
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-
     if text.lstrip().startswith("{"):
         return parse_jwk(json.loads(text))
     # A variable often has a PEM's line feeds written out. Of a chain, the first is the signer's.
@@ -98,23 +94,19 @@ def parse_key(text: str) -> Any:
         return serialization.load_der_public_key(der)
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
         return serialization.load_der_private_key(der, None)
-    from cryptography import x509
-
     try:
         certificate = x509.load_der_x509_certificate(der)
         certificate.public_key()
-    except (x509.InvalidVersion, UnsupportedAlgorithm):
+    except x509.InvalidVersion, UnsupportedAlgorithm:
         raise ValueError("not a usable certificate") from None
     return certificate
 
 
 def parse_jwk(jwk: Any) -> Any:
-    import jwt
-
     try:
         # Without `alg`, which a set may give as one that PyJWT lacks.
         key = jwt.PyJWK({name: value for name, value in jwk.items() if name != "alg"}).key
-    except (jwt.PyJWTError, AttributeError, KeyError, TypeError):
+    except jwt.PyJWTError, AttributeError, KeyError, TypeError:
         raise ValueError("not a JWK") from None
     if not kind_of(key):
         raise ValueError("not a public key")
@@ -123,9 +115,6 @@ def parse_jwk(jwk: Any) -> Any:
 
 def make_pair(kind: str) -> tuple[str, str]:
     """A public and a private key. `kind` is `rsa`, `ed25519`, or a curve such as `SECP256R1`."""
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-
     key: Any
     if kind == "rsa":
         key = rsa.generate_private_key(65537, 2048)
@@ -146,8 +135,6 @@ def _of_kind(kind: str, key: Any) -> Any:
 
 
 def _hash(name: str) -> Any:
-    from cryptography.hazmat.primitives import hashes
-
     return getattr(hashes, name.upper())()
 
 
@@ -171,8 +158,6 @@ def _make_hex_ed25519() -> tuple[str, str]:
 
 def ecdsa_with(hash: str = "sha256") -> Algorithm:
     def adopt(key: Any) -> Key:
-        from cryptography.hazmat.primitives.asymmetric import ec
-
         return KeyPair(_of_kind("ecdsa", key), ec.ECDSA(_hash(hash)))
 
     expects, make = "an ECDSA public key, in base64 or PEM", partial(make_pair, "SECP256R1")

@@ -88,7 +88,7 @@ class Receiver:
 
     def for_tenant(
         self, tenant: str, secrets: list[str], verify_token: str = "", accounts: Sequence[str] = ()
-    ) -> "Receiver":
+    ) -> Receiver:
         """One for a tenant with its own URL. It shares all that is costly to make."""
         own = copy(self)
         # A token that ties deliveries to a customer is no use if tenants share it.

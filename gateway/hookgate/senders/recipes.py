@@ -1,6 +1,7 @@
 """Laying a source's keys over its sender's row, down to a mechanism or a sender in Python."""
 
 from typing import Any
+lazy import difflib
 
 from hookgate.errors import ConfigError
 from hookgate.senders import catalog
@@ -67,8 +68,6 @@ def given(recipe: Recipe) -> _Keys:
 
 def require_known(name: str) -> None:
     if not catalog.has(name):
-        import difflib
-
         close = difflib.get_close_matches(name.lower(), catalog.names(), n=1)
         hint = f"did you mean {close[0]!r}?" if close else "`hookgate senders` lists them"
         raise ConfigError(f"unknown sender {name!r}; {hint}")

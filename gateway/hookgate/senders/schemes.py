@@ -59,7 +59,7 @@ class Scheme(ABC):
     """The header that holds a signed ID."""
     signed: str = "{body}"
     """The signed text, with `{body}`, `{timestamp}`, `{id}`, `{url}` and `{method}`."""
-    key_source: "KeySource | None" = None
+    key_source: KeySource | None = None
     """Where the sender's public keys are, for a source that is given none."""
     accounts: tuple[str, ...] = ()
     """The values of the source's `account`."""

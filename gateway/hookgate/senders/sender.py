@@ -79,8 +79,8 @@ class Sender:
     sample: Mapping[str, Any] = field(default_factory=dict)
     encode: Callable[[Any], bytes] = as_json
 
-    handshakes: "tuple[Handshake, ...]" = ()
-    answer: "Answer | None" = None
+    handshakes: tuple[Handshake, ...] = ()
+    answer: Answer | None = None
     """A reply that repeats parts of the request, in place of `reply`."""
     empty_refusals: bool = False
     account_at: Field | None = None
@@ -112,7 +112,7 @@ class Sender:
     def needs_account(self) -> bool:
         return bool(self.account_at) or any(scheme.needs_account for scheme in self.schemes)
 
-    def for_accounts(self, accounts: tuple[str, ...]) -> "Sender":
+    def for_accounts(self, accounts: tuple[str, ...]) -> Sender:
         """One that takes only these customers' deliveries."""
         if not self.needs_account:
             raise ConfigError(f"account does not apply to {self.name}")

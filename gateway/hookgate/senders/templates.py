@@ -64,7 +64,7 @@ class Template:
         self._pieces = _PLACEHOLDER.split(text)
         self.names = self._pieces[1::2]
 
-    def check(self, key: str, *own: str) -> "Template":
+    def check(self, key: str, *own: str) -> Template:
         """`own` is the further names that this key may hold; one that ends in `:` is a kind."""
         for name in self.names:
             is_own = name in own or f"{name.partition(':')[0]}:" in own
@@ -81,14 +81,14 @@ class Template:
     def needs_url(self) -> bool:
         return any(name.startswith(("url", "path")) for name in self.names)
 
-    def parts(self, view: "View") -> list[bytes]:
+    def parts(self, view: View) -> list[bytes]:
         """What is missing is empty."""
         return [
             view.get(piece) or b"" if position % 2 else piece.encode()
             for position, piece in enumerate(self._pieces)
         ]
 
-    def fill(self, view: "View") -> str:
+    def fill(self, view: View) -> str:
         return to_text(b"".join(self.parts(view)))
 
 

@@ -33,7 +33,7 @@ class PublicUrl:
         self._path = parts.path
         self._bases = self._spellings([parts.scheme], [host, other_host])
 
-    def under(self, tenant: str) -> "PublicUrl":
+    def under(self, tenant: str) -> PublicUrl:
         return PublicUrl(self._sender, tenant_url(self._given, tenant))
 
     def candidates(self, query: str) -> list[str]:

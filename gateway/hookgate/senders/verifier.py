@@ -10,6 +10,7 @@ from hookgate.senders.messages import KeyNeeded, Request
 from hookgate.senders.schemes import Claim, Scheme
 from hookgate.senders.sender import MIB, Sender
 from hookgate.senders.urls import PublicUrl
+lazy from hookgate.senders.templates import query_values
 
 if TYPE_CHECKING:
     from hookgate.senders.fetched import KeyFinder, KeySource
@@ -114,8 +115,6 @@ class Verifier:
 
 
 def require_url_token(request: Request, token: str) -> None:
-    from hookgate.senders.templates import query_values
-
     ours = token.encode(errors="surrogateescape")
     if not any(hmac.compare_digest(ours, one) for one in query_values(request.query, "token")):
         raise Refused("wrong_account", "the URL must end in ?token= and the source's verify token")
@@ -139,7 +138,7 @@ def _load(sender: Sender, secrets: list[str]) -> tuple[list[tuple[Scheme, Key]],
     return loaded, "".join(logins[:1])
 
 
-def _finder(finders: Finders, source: "KeySource", login: str) -> "KeyFinder":
+def _finder(finders: Finders, source: KeySource, login: str) -> KeyFinder:
     for known, finder in finders:
         if known == source:
             return finder

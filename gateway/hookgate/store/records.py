@@ -175,7 +175,7 @@ class Limits(Record):
     starts: int | None = None
     window: int | None = None
     is_destination: bool = False
-    per_tenant: "Limits | None" = None
+    per_tenant: Limits | None = None
     """For endpoints, these are for each endpoint."""
 
 

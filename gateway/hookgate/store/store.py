@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hookgate.config.schema import Config
 from hookgate.config.secrets import conceal_configured
@@ -23,9 +22,9 @@ from hookgate.store.redis.server import check_server
 from hookgate.store.registry.audit import Trail
 from hookgate.store.registry.notes import Notes
 from hookgate.store.registry.tokens import Tokens
-
-if TYPE_CHECKING:
-    from hookgate.store.history.archive.archive import Archive
+lazy from hookgate.store.history.archive.archive import Archive
+lazy from hookgate.store.history.archive.figures import StatsWithArchive
+lazy from hookgate.store.history.combined import CombinedHistory
 
 
 class Store:
@@ -46,20 +45,15 @@ class Store:
         self.stats = Stats(self.redis)
         self._archive: Archive | None = None
         if self.binding.url:
-            from hookgate.store.history.archive.figures import StatsWithArchive
-            from hookgate.store.history.combined import CombinedHistory
-
             combined = CombinedHistory(self.in_redis, self.archive, self.binding, self.references)
             self.history, self.stats = combined, StatsWithArchive(self.redis, combined)
         archive = self.archive if self.binding.url else None
         self.changes = Changes(self.redis, self.stats, self.in_redis, archive)
         self.upkeep = Upkeep(self.redis, self.stats, self.database, config)
 
-    def archive(self) -> "Archive":
+    def archive(self) -> Archive:
         """Only if there is one. Made on first use, so the ingress never loads its libraries."""
         if not self._archive:
-            from hookgate.store.history.archive.archive import Archive
-
             self._archive = Archive(self.binding, self.references)
         return self._archive
 

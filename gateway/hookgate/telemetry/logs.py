@@ -124,7 +124,7 @@ def _fit_to_log(value: object, tenant: str) -> object:
         return redacted
     try:
         plain = msgspec.to_builtins(value, str_keys=True, enc_hook=repr)
-    except (TypeError, ValueError, RecursionError):  # JSON has no form for it
+    except TypeError, ValueError, RecursionError:  # JSON has no form for it
         return text
     return plain if plain is value or redact(shown := repr(plain), tenant) == shown else text
 

@@ -24,10 +24,10 @@ _ASKING = (
 )
 _UNTRACED = nullcontext(lambda _status: None)
 
-_spans: "Spans | None" = None
+_spans: Spans | None = None
 
 
-def start(service: str, *, is_ours: bool) -> "Spans | None":
+def start(service: str, *, is_ours: bool) -> Spans | None:
     """Uses the project's own tracer provider if it has set one, or else the OTEL_* variables.
 
     Only in a process that `is_ours` does our provider become the global one.
@@ -65,7 +65,7 @@ def _provider_from_variables(service: str, is_ours: bool) -> Any:
     return None
 
 
-def started() -> "Spans | None":
+def started() -> Spans | None:
     return _spans
 
 

@@ -12,6 +12,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import msgspec
+lazy import httpx
 
 from hookgate.config.schema import Config
 from hookgate.config.secrets import read_secrets
@@ -167,8 +168,6 @@ def alert_url(config: Config) -> str:
 
 def _post(url: str, text: str) -> str:
     """Why it failed, if it did; never with the URL, which is a secret."""
-    import httpx  # slow to import
-
     message = {"text": text, "unfurl_links": False, "unfurl_media": False}
     try:
         with httpx.stream("POST", url, json=message, timeout=_TIMEOUT) as reply:

@@ -2,6 +2,9 @@
 
 import click
 
+lazy from hookgate.config.loading import load_config
+lazy from hookgate_workers.cli import foreground
+
 
 @click.command()
 @click.argument("source")
@@ -24,9 +27,6 @@ def run(
 
     Nothing in the store changes, and no destination gets it. What handlers publish is only printed.
     """
-    from hookgate.config.loading import load_config  # `hookgate --help` loads every command
-    from hookgate_workers.cli import foreground
-
     config = load_config()
     event = foreground.find_event(config, url, source, id, tenant or "", type)
     if not foreground.run_handlers(config, event, handler, debug=pdb):

@@ -6,7 +6,6 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 from hookgate.config.schema import APP, Config
 from hookgate.errors import ConfigError, StoreError
@@ -16,9 +15,10 @@ from hookgate.handling.routing import Handler, Router, Routes
 from hookgate.store.redis.keys import ENDPOINT
 from hookgate.store.registry.endpoints import Endpoints
 from hookgate.store.store import Store
-
-if TYPE_CHECKING:
-    from hookgate_workers.providers.catalog import SourceApi
+lazy from hookgate_workers.forwarding.destinations import forwarders
+lazy from hookgate_workers.forwarding.endpoints import endpoint_handler
+lazy from hookgate_workers.providers.catalog import SourceApi, api_for
+lazy from hookgate_workers.subscriptions.sns import confirmer
 
 
 class Project:
@@ -37,15 +37,11 @@ class Project:
             if has_tenants and handler.patterns and handler.name.startswith(ENDPOINT):
                 raise ConfigError(f"{handler.name}: names that start so are for tenants' endpoints")
             if handler.latest and not handler.fetch and handler.source not in self.apis:
-                from hookgate_workers.providers.catalog import api_for  # httpx is slow to import
-
                 self.apis[handler.source] = api_for(config, handler.source, store)
         self._pid, self._connecting = os.getpid(), threading.Lock()
         connect_apis_with(self._connect)
 
     def _connect(self, event: Event) -> ApiConnection:
-        from hookgate_workers.providers.catalog import SourceApi
-
         if self._pid != os.getpid():  # a handler's fork must not share its parent's sockets
             self._pid, self.apis, self._connecting = os.getpid(), {}, threading.Lock()
         if event.source not in self.apis:
@@ -98,16 +94,12 @@ def _load_router(config: Config) -> Router:
 def _forwarders(config: Config) -> tuple[Handler, ...]:
     if not config.destinations:
         return ()
-    from hookgate_workers.forwarding.destinations import forwarders  # so is aiohttp
-
     return tuple(forwarders(config))
 
 
 def _confirmers(config: Config) -> tuple[Handler, ...]:
     if not (names := [name for name, source in config.sources.items() if source.sender == "sns"]):
         return ()
-    from hookgate_workers.subscriptions.sns import confirmer
-
     return tuple(confirmer(config, name) for name in names)
 
 
@@ -119,6 +111,4 @@ def _endpoints(config: Config, store: Store) -> tuple[Handler, ...]:
             registry.require_key()
     if not config.has_encryption_key:
         return ()
-    from hookgate_workers.forwarding.endpoints import endpoint_handler
-
     return (endpoint_handler(config, store),)

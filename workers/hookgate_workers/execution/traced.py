@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class TracedCall(Call):
-    def __init__(self, call: Call, spans: "Spans", trace: str, line: dict[str, Any]) -> None:
+    def __init__(self, call: Call, spans: Spans, trace: str, line: dict[str, Any]) -> None:
         super().__init__(call.handler, call.event, call.arounds, call.fetch)
         self._spans = spans
         self._span = spans.of_attempt(trace, line)

@@ -27,6 +27,7 @@ from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 from hookgate_workers.execution.programs import MARK, end_programs_of
 from hookgate_workers.rq.protocol import Alive, Assignment, Channel, Finished, Ready, Retire, Stuck
+lazy from hookgate_workers.archiving.archiver import Archiver
 
 _ALONE_AT_LEAST, _ALONE_AT_MOST = 4, 16  # processes for jobs that were in a crash twice
 _RETIRING_EACH = 2  # for each wanted process; further ones with a stuck handler go on working
@@ -92,8 +93,6 @@ class Supervisor:
         self._store.database.migrate_in_background()
         if not self._store.binding.url:
             return self._supervise()
-        from hookgate_workers.archiving.archiver import Archiver  # loads the SQL libraries
-
         archiver = Archiver(self._config, self._store)
         archiver.start()
         status = self._supervise()

@@ -2,12 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Cache(Generic[T]):
+class Cache[T]:
     """Thread-safe. Past `capacity`, drops whatever has gone unused for longest."""
 
     def __init__(self, capacity: int) -> None:

@@ -38,7 +38,7 @@ def parts_of(config: Config, name: str) -> Parts | None:
     return custom_parts(config, name)
 
 
-def api_for(config: Config, name: str, store: Store) -> "SourceApi":
+def api_for(config: Config, name: str, store: Store) -> SourceApi:
     """For `latest` handlers that have no key and fetch of their own. Makes no request."""
     if not ((parts := parts_of(config, name)) and parts.latest):
         raise ConfigError(

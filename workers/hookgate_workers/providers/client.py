@@ -216,7 +216,7 @@ class Client:
     def _join(self, reply: httpx.Response, link: str) -> httpx.URL:
         try:
             return reply.url.join(link)
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             raise AttemptFailed(f"{self.name} gave a link that is not a URL") from None
 
     def _own(self, url: httpx.URL) -> httpx.URL:

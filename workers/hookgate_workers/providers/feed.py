@@ -1,7 +1,7 @@
 """What catch-up needs from a sender."""
 
 import re
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import httpx
 import msgspec
@@ -11,8 +11,6 @@ from hookgate.config.schema import Config
 from hookgate.errors import AttemptFailed, ConfigError
 from hookgate_workers.providers.client import Client
 from hookgate_workers.providers.progress import Page, Run, Scan
-
-T = TypeVar("T")
 
 
 class Account(NamedTuple):
@@ -62,7 +60,7 @@ def refuse_accounts(config: Config, name: str) -> None:
         raise ConfigError(f"sources.{name}.catch_up.accounts is only for Stripe; remove it")
 
 
-def listing(client: Client, reply: httpx.Response, shape: type[T]) -> T:
+def listing[T](client: Client, reply: httpx.Response, shape: type[T]) -> T:
     try:
         return msgspec.convert(client.data(reply), shape)
     except msgspec.ValidationError as error:

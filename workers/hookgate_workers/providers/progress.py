@@ -3,15 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 import msgspec
 
 from hookgate.errors import RetryLater
 from hookgate.store.registry import note_names
 from hookgate.store.store import Store
-
-T = TypeVar("T")
 
 PATIENCE = 60  # a longer rate limit ends the run, and a later run goes on
 MOST_WAITS = 5
@@ -133,7 +130,7 @@ class Run:
         if self._stop.wait(seconds) or self.should_end():
             raise Interrupted
 
-    def patiently(self, request: Callable[[], T]) -> T:
+    def patiently[T](self, request: Callable[[], T]) -> T:
         """Sits out short rate limits."""
         for _ in range(MOST_WAITS):
             try:

@@ -7,6 +7,7 @@ from hookgate.store.store import Store
 from hookgate.telemetry.logs import log
 from hookgate_workers.alerts.speaker import Alerts
 from hookgate_workers.execution.project import Project
+lazy from hookgate_workers import catch_up
 
 _WARN_EVERY = 300
 
@@ -22,8 +23,6 @@ class Chores:
         configured = project.config.sources
         self._catching_up = [s for s in sources if s in configured and configured[s].catch_up]
         if self._catching_up:
-            from hookgate_workers import catch_up  # httpx is slow to import
-
             self._run_due = catch_up.run_due
             for source in self._catching_up:
                 catch_up.validate(project.config, source, store)

@@ -123,7 +123,7 @@ class HookgateWorker(LoopLessWorker):
             while not self._ending.is_set():
                 try:
                     chore()
-                except (RedisError, StoreError):
+                except RedisError, StoreError:
                     pass  # the dispatcher reports an outage
                 except Exception:
                     log.exception("a background task failed")

@@ -8,6 +8,8 @@ import click
 
 from hookgate.cli.options import Moment
 from hookgate.cli.serve import PORT
+lazy from hookgate.cli.dev.following import Follower
+lazy from hookgate.cli.dev.session import develop
 
 
 @click.command()
@@ -34,13 +36,9 @@ def dev(
     History is kept in SQLite under .hookgate/. REDIS_URL and HOOKGATE_ARCHIVE_URL are ignored, as
     they may be production's.
     """
-    from hookgate.cli.dev.session import develop  # `hookgate --help` loads every command
-
     if url is None and (since or any(filters.values())):
         raise click.UsageError("filters choose among another gateway's events, so give --from")
     follower = None
     if url is not None:
-        from hookgate.cli.dev.following import Follower  # with it come httpx and redis-py
-
         follower = partial(Follower, url=url, filters=filters, since=since)
     develop(port, redis_url, sample, follower)

@@ -33,7 +33,7 @@ def develop(
     port: int | None,
     redis_url: str | None,
     sample: tuple[str, str] | None,
-    make_follower: Callable[[Config], "Follower"] | None,
+    make_follower: Callable[[Config], Follower] | None,
 ) -> None:
     # Taken before .env is read, so that each restart reads it afresh.
     env = {"HOOKGATE_LOG_FORMAT": "text", **os.environ, "HOOKGATE_CONFIG": str(config_path())}

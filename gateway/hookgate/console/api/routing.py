@@ -6,7 +6,7 @@ A view's `query` and `body` parameters take the query string and the JSON; other
 import json
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any, NamedTuple, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_origin, get_type_hints
 
 import msgspec
 from flask import Blueprint, Response, request
@@ -14,8 +14,6 @@ from flask import Blueprint, Response, request
 from hookgate.console.guard import open_to
 from hookgate.errors import HookgateError
 from hookgate.telemetry.redaction import redact
-
-View = TypeVar("View", bound=Callable[..., object])
 
 # Never empty: a script's unset variable must not widen a discard to everything.
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
@@ -47,7 +45,7 @@ blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 CALLS: list[Call] = []
 
 
-def call(
+def call[View: Callable[..., object]](
     method: str, rule: str, *, status: int = 200, for_tenants: bool = False, verbatim: bool = False
 ) -> Callable[[View], View]:
     """Secrets are hidden in the reply unless it is `verbatim`, as a body or a new secret is."""

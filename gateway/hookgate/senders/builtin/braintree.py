@@ -43,7 +43,7 @@ class _Kind(Field):
     def find(self, headers: Headers, data: Any, body: bytes) -> str | None:
         try:
             xml = binascii.a2b_base64(lookup(data, self.paths[0]))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return None
         found = _KIND.search(_SUBJECT.sub(b"", xml, 1))
         return unescape(found[1].decode(errors="replace")) if found else None

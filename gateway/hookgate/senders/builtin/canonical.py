@@ -145,7 +145,7 @@ class _Treezor(Described):
                 msgspec.json.decode(view.request.body, type=dict[str, msgspec.Raw])
             payload = view.get("json:object_payload") or b""
             return [_as_php_writes(payload.decode(errors="surrogatepass")).encode()]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Refused("bad_signature", "object_payload is not JSON") from None
 
 

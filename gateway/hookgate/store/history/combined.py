@@ -7,7 +7,7 @@ Redis is always read first, and where both have an event, Redis's is the true on
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from hookgate.errors import StoreError
 from hookgate.store.history.archive.binding import Binding
@@ -18,13 +18,12 @@ from hookgate.store.history.records import EventRecord, WholeEvent
 from hookgate.store.history.references import References
 from hookgate.store.packing import Payload
 from hookgate.store.redis import keys
+lazy from hookgate.store.history.archive.schema import term
+lazy from hookgate.store.history.archive.searching import Search
 
 if TYPE_CHECKING:
     from hookgate.store.history.archive.archive import Archive
     from hookgate.store.history.archive.reader import Reader, Row
-    from hookgate.store.history.archive.searching import Search
-
-T = TypeVar("T")
 
 _WINDOW = 99  # events from Redis at a time: with the one after them, one call to it
 _TRIES = 5  # to count between two moves
@@ -34,7 +33,7 @@ class CombinedHistory:
     def __init__(
         self,
         in_redis: RedisHistory,
-        archive: "Callable[[], Archive]",
+        archive: Callable[[], Archive],
         binding: Binding,
         references: References,
     ) -> None:
@@ -72,8 +71,6 @@ class CombinedHistory:
         return whole.payload if whole else None
 
     def has_reference(self, value: str) -> bool:
-        from hookgate.store.history.archive.schema import term
-
         with self._archive().reading() as reader:
             return bool(reader.with_term(term("ref", value), 1))
 
@@ -114,14 +111,14 @@ class CombinedHistory:
         if in_redis is None or not self._may_be_archived(query):
             return in_redis
 
-        def both(reader: "Reader", copies: "list[Row]") -> int | None:
+        def both(reader: Reader, copies: list[Row]) -> int | None:
             live = self._in_redis.quick_count(query)
             archived = None if live is None else self._search(query).count(reader, copies)
             return None if live is None or archived is None else live + archived
 
         return self.steadily(both)
 
-    def steadily(self, count: "Callable[[Reader, list[Row]], T]") -> T:
+    def steadily[T](self, count: Callable[[Reader, list[Row]], T]) -> T:
         """Counts while nothing moves. `count` is given the rows of events that are in Redis too."""
         for _ in range(_TRIES):
             with self._archive().reading() as reader:
@@ -142,9 +139,7 @@ class CombinedHistory:
         statuses = {"dead"} if query.cause else set(query.statuses or ["done"])
         return bool(statuses & {"done", "unhandled"}) or ("dead" in statuses and self.has_dead())
 
-    def _search(self, query: Query) -> "Search":
-        from hookgate.store.history.archive.searching import Search  # loads the SQL libraries
-
+    def _search(self, query: Query) -> Search:
         return Search(self._archive(), query, self._references)
 
     def _archived(

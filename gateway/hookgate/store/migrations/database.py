@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from redis import Redis
 
@@ -16,9 +16,7 @@ from hookgate.store.redis.connection import redis_errors
 from hookgate.store.redis.copying import UNFINISHED
 from hookgate.store.redis.scripts import run_script
 from hookgate.telemetry.logs import log
-
-if TYPE_CHECKING:
-    from hookgate.store.migrations.format1 import Migration
+lazy from hookgate.store.migrations.format1 import Migration
 
 FORMAT_VERSION = 2
 
@@ -108,7 +106,5 @@ class Database:
         threading.Thread(target=self.migrate, name="migration", daemon=True).start()
 
     @cached_property
-    def _migration(self) -> "Migration":
-        from hookgate.store.migrations.format1 import Migration  # most processes never need it
-
+    def _migration(self) -> Migration:
         return Migration(self._redis, self._config)

@@ -26,7 +26,7 @@ def periods(redis: Redis) -> list[Period]:
     if length != len(steps):
         return periods(redis)
     times = [0, *map(int, b" ".join(steps).split()), int(last or seconds * 10**6 + microseconds)]
-    return [*map(Period, times[::2], times[1::2])]
+    return [*map(Period, times[::2], times[1::2], strict=True)]
 
 
 def sequences_before(redis: Redis, period: int, sources: list[str]) -> dict[str, int]:

@@ -61,7 +61,7 @@ class Changes:
         redis: Redis,
         stats: Stats,
         in_redis: RedisHistory,
-        archive: "Callable[[], Archive] | None",
+        archive: Callable[[], Archive] | None,
     ) -> None:
         self._redis = redis
         self._stats = stats

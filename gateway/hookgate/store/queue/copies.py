@@ -1,7 +1,6 @@
 """Handing whole events to a script that may put them into Redis."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import msgspec
 
@@ -9,8 +8,6 @@ from hookgate.store.history.records import Cause, WholeEvent
 from hookgate.store.messages import Death
 from hookgate.store.packing import CHUNK, Payload, pack
 from hookgate.store.redis import keys
-
-T = TypeVar("T")
 
 _UNKNOWN = Cause("other errors", "other errors")
 
@@ -51,7 +48,7 @@ class Copies:
         return len(self.arguments) + 1  # the request comes first
 
 
-def in_batches(sized: Iterable[tuple[T, int]], most: int, most_bytes: int) -> Iterator[list[T]]:
+def in_batches[T](sized: Iterable[tuple[T, int]], most: int, most_bytes: int) -> Iterator[list[T]]:
     """Each item comes with its size. Only the last of a batch takes it past `most_bytes`."""
     batch, total = [], 0
     for item, size in sized:

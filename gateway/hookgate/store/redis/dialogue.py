@@ -1,20 +1,18 @@
 """Work with Redis that takes several round trips, written once for threads and for event loops."""
 
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from redis.connection import Connection
 from redis.exceptions import ResponseError
 
 from hookgate.store.redis.scripts import Command
 
-T = TypeVar("T")
-
-Dialogue = Generator[list[Command], list[Any], T]
+type Dialogue[T] = Generator[list[Command], list[Any], T]
 """Yields commands to send together, and is given their replies. An error is a reply, not raised."""
 
 
-def converse(connection: Connection, dialogue: Dialogue[T]) -> T:
+def converse[T](connection: Connection, dialogue: Dialogue[T]) -> T:
     """Holds a dialogue in this thread. `Link` does so on an event loop."""
     try:
         commands = next(dialogue)

@@ -40,5 +40,5 @@ def _holds_events(dump: Path) -> bool:
     try:
         with dump.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return all(data.find(name.encode()) >= 0 for name in (keys.FORMAT, keys.QUEUES))
-    except (OSError, ValueError):  # missing, private or empty
+    except OSError, ValueError:  # missing, private or empty
         return False

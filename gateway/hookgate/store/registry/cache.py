@@ -10,14 +10,15 @@ from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
+
+import msgspec
 
 from hookgate.errors import HookgateError, StoreError
 from hookgate.store.redis.connection import redis_errors
 from hookgate.store.registry import keys
-from hookgate.store.registry.vault import T, Vault
+from hookgate.store.registry.vault import Vault
 
-V = TypeVar("V")
 _Name = tuple[str, str]
 
 _CAPACITY = 20_000
@@ -27,7 +28,7 @@ _RETRY = 0.1
 _BATCH = 1000
 
 
-class RecordCache(Generic[T, V]):
+class RecordCache[T: msgspec.Struct, V]:
     def __init__(self, vault: Vault[T], build: Callable[[str, str, T], V]) -> None:
         self._vault = vault
         self._build = build

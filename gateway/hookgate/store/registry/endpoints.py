@@ -23,6 +23,7 @@ from hookgate.store.redis.scripts import Command
 from hookgate.store.registry import keys
 from hookgate.store.registry.vault import Vault
 from hookgate.telemetry.redaction import conceal_for
+lazy from hookgate.config.addresses import check_url
 
 # Redis matches each published event against all of its tenant's patterns.
 _MOST_ENDPOINTS, _MOST_PATTERNS = 50, 200
@@ -75,8 +76,6 @@ class Endpoints(Vault[StoredEndpoint]):
         """What is None stays as it was. Returns the secret."""
         _check_names(tenant, name)
         if url is not None:
-            from hookgate.config.addresses import check_url  # every worker would load yarl
-
             check_url(url, self.config.endpoints.networks)
         if events is not None:
             _check_patterns(events)
@@ -165,6 +164,6 @@ def _checked_secret(secret: str) -> str:
     try:
         if secret.startswith("whsec_") and 24 <= len(from_base64(secret[6:])) <= 64:
             return secret
-    except (ValueError, AttributeError, TypeError):
+    except ValueError, AttributeError, TypeError:
         pass
     raise HookgateError("an endpoint's secret must be whsec_ and the base64 of 24 to 64 bytes")

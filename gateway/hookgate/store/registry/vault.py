@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from redis import Redis
@@ -15,11 +15,7 @@ from hookgate.store.redis.connection import ask, one_connection, promotable_repl
 from hookgate.store.redis.durability import confirm, proofs_of
 from hookgate.store.redis.scripts import Command, read_result, script_command
 from hookgate.store.registry import keys
-
-if TYPE_CHECKING:
-    from hookgate.config.encryption import Cipher
-
-T = TypeVar("T", bound=msgspec.Struct)
+lazy from hookgate.config.encryption import KEY_ID_LENGTH, Cipher
 
 _PAGE = 50
 
@@ -35,7 +31,7 @@ class _Write(Request):
     changes: str = keys.CHANGES
 
 
-class Vault(ABC, Generic[T]):
+class Vault[T: msgspec.Struct](ABC):
     """A record is named by its group, which chooses the hash, and its name within that."""
 
     prefix: str
@@ -47,9 +43,7 @@ class Vault(ABC, Generic[T]):
         self.redis = redis
 
     @cached_property
-    def cipher(self) -> "Cipher":
-        from hookgate.config.encryption import Cipher  # cryptography is slow to import
-
+    def cipher(self) -> Cipher:
         return Cipher()
 
     def require_key(self) -> None:
@@ -152,8 +146,6 @@ class Vault(ABC, Generic[T]):
         also: Sequence[Command] = (),
     ) -> bool:
         """As durable as an event: a tenant that Redis forgot would have its deliveries refused."""
-        from hookgate.config.encryption import KEY_ID_LENGTH
-
         request = _Write(self.prefix + group, name, self.index, [*map(len, also)], KEY_ID_LENGTH)
         command = script_command(request, before or b"", after, *chain.from_iterable(also))
         with one_connection(self.redis) as connection:

@@ -74,7 +74,7 @@ class ShopifyClient(Client):
         try:
             lacking = cost["requestedQueryCost"] - bucket["currentlyAvailable"]
             return max(float(lacking / bucket["restoreRate"]), 0)
-        except (TypeError, KeyError, ZeroDivisionError):
+        except TypeError, KeyError, ZeroDivisionError:
             return 0
 
 

@@ -83,7 +83,7 @@ class Archive:
         try:
             with self._database.transaction(write=write) as connection:
                 yield connection, self._require_ours(connection, bound, bind)
-        except (ConfigError, StoreError):
+        except ConfigError, StoreError:
             self._is_migrated = False  # its tables may be gone, or have changed
             raise
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 from redis import Redis
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from hookgate.store.history.archive.reader import Reader, Row
     from hookgate.store.history.combined import CombinedHistory
 
-T = TypeVar("T")
 
 _REST = 5  # seconds without asking an archive that has failed
 
@@ -23,7 +22,7 @@ _REST = 5  # seconds without asking an archive that has failed
 class StatsWithArchive(Stats):
     """While the archive cannot be used they are Redis's alone: health must still be shown."""
 
-    def __init__(self, redis: Redis, history: "CombinedHistory") -> None:
+    def __init__(self, redis: Redis, history: CombinedHistory) -> None:
         super().__init__(redis)
         self._history = history
         self._in_redis = Stats(redis)
@@ -39,7 +38,7 @@ class StatsWithArchive(Stats):
         return self._in_redis.stranded(served)
 
     def census(self, *names: str) -> dict[str, Census]:
-        def both(reader: "Reader", copies: "list[Row]") -> dict[str, Census]:
+        def both(reader: Reader, copies: list[Row]) -> dict[str, Census]:
             kinds, twice = reader.kinds(names), Counter(row.kind for row in copies)
             wanted = names or sorted({*self._in_redis.sources(), *(kind.source for kind in kinds)})
             found = self._in_redis.census(*wanted)
@@ -52,7 +51,7 @@ class StatsWithArchive(Stats):
         )
 
     def causes(self) -> list[Cause]:
-        def both(reader: "Reader", copies: "list[Row]") -> list[Cause]:
+        def both(reader: Reader, copies: list[Row]) -> list[Cause]:
             twice = Counter(job.cause for row in copies for job in row.event.jobs)
             found = {
                 digest: msgspec.structs.replace(group, count=group.count - twice[digest])
@@ -66,7 +65,7 @@ class StatsWithArchive(Stats):
             return self._in_redis.causes()
         return self._or_else(lambda: self._history.steadily(both), self._in_redis.causes)
 
-    def _or_else(self, both: Callable[[], T], in_redis: Callable[[], T]) -> T:
+    def _or_else[T](self, both: Callable[[], T], in_redis: Callable[[], T]) -> T:
         if time.monotonic() >= self._next_try:
             try:
                 return both()

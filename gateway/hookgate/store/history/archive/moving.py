@@ -17,6 +17,7 @@ from hookgate.store.redis import keys
 from hookgate.store.redis.connection import redis_errors
 from hookgate.store.redis.scripts import run_script
 from hookgate.store.store import Store
+lazy from hookgate.store.history.archive import audit
 
 if TYPE_CHECKING:
     from hookgate.store.history.archive.writer import Writer
@@ -59,8 +60,6 @@ def move(store: Store) -> int:
     Returns how many events, or entries that name none any more, it dealt with.
     """
     if store.trail.has_unarchived():
-        from hookgate.store.history.archive import audit  # loads the SQL libraries
-
         audit.copy(store.trail, store.archive())
     dead = _dead_letters(store) if store.stats.memory().share > _PRESSURE else []
     with redis_errors(store.redis):
@@ -106,7 +105,7 @@ def longest_wait(store: Store) -> float:
     return max(((now - float(first[0][1])) / 1e6 for first in firsts if first), default=0)
 
 
-def _put_some(store: Store, writer: "Writer", events: list[WholeEvent]) -> list[WholeEvent]:
+def _put_some(store: Store, writer: Writer, events: list[WholeEvent]) -> list[WholeEvent]:
     """Those that there was time for. A batch that outlasted its transaction would at every try."""
     end, count = time.monotonic() + _BATCH_SECONDS, 0
     while part := events[count : count + _PUT_AT_ONCE]:

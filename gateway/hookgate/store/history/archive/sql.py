@@ -137,7 +137,7 @@ def _deadline(connection: sa.Connection, seconds: float) -> Iterator[threading.E
 def _postgresql(text: str) -> sa.Engine:
     try:
         url = sa.make_url(text)
-    except (ValueError, sa.exc.ArgumentError):
+    except ValueError, sa.exc.ArgumentError:
         raise ConfigError(_FORMS) from None
     # With a second @, part of a password would be read as the host, and shown in errors.
     is_misread = "@" in f"{url.host}{url.database}"
