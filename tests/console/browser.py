@@ -145,6 +145,11 @@ def chromium(base):
         assert browser.errors() == []
 
 
+class _Geckodriver(webdriver.FirefoxService):
+    def send_remote_shutdown_command(self):
+        """It has no such command, and Selenium leaves the refusal unclosed, which warns."""
+
+
 @contextmanager
 def firefox(base):
     options = webdriver.FirefoxOptions()
@@ -153,7 +158,7 @@ def firefox(base):
     options.add_argument("-headless")
     for name, value in PREFERENCES.items():
         options.set_preference(name, value)
-    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+    with webdriver.Firefox(options, _Geckodriver(program("geckodriver"))) as driver:
         browser = Browser(driver, base)
         browser.look("dark", 1280)
         yield browser
