@@ -16,7 +16,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import cached_property
 from itertools import islice
-from queue import SimpleQueue
 from typing import Any, NoReturn
 
 from hookgate.errors import HandlerTimeout
@@ -24,7 +23,7 @@ from hookgate.telemetry.logs import about, keep_one_format
 from hookgate_workers.execution.attempts import Attempt
 from hookgate_workers.execution.loops import Loop
 from hookgate_workers.execution.programs import kill_marked, release_marked
-from hookgate_workers.execution.threads import HandlerThread, raise_in, stack_of
+from hookgate_workers.execution.threads import HandlerThread, WorkQueue, raise_in, stack_of
 from hookgate_workers.execution.tracking import running, track_attempts
 
 _LOOK_AGAIN = 0.02  # seconds between looks at what a failed attempt has left running
@@ -39,7 +38,7 @@ class Slots:
         self._free = concurrency
         self._waiting: deque[Attempt] = deque()
         self._next: dict[Attempt, Attempt] = {}  # in its chain, by the one that it follows
-        self._for_threads: SimpleQueue[Attempt] = SimpleQueue()
+        self._for_threads: WorkQueue[Attempt] = WorkQueue()
         self._threads = self._on_threads = 0
         self._pid = os.getpid()
         track_attempts()
