@@ -26,6 +26,33 @@ def test_multiprocessing_ends_its_children_as_usual(project):
     assert [(run["total"], run["code"]) for run in project.runs()] == [(3, -15)] * 21
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_another_handlers_look_at_the_children_does_not_take_an_exit_code(project, method):
+    project.handlers("""
+        import multiprocessing, sys, threading
+
+        def look(over):  # as each Process.start() does
+            while not over.is_set():
+                multiprocessing.active_children()
+
+        @router.on("github", attempts=1, timeout=60)
+        def work(event):
+            sys.setswitchinterval(1e-5)
+            threading.Thread(target=look, args=[over := threading.Event()]).start()
+            codes = set()
+            for _ in range(25):
+                child = multiprocessing.get_context(event.type).Process(target=os._exit, args=[7])
+                child.start()
+                child.join()
+                codes.add(child.exitcode)
+            over.set()
+            ran(event, codes=list(codes))
+    """)
+    project.put("github", method, 1)
+    project.drain()
+    assert [run["codes"] for run in project.runs()] == [[7]]
+
+
 def test_an_async_handlers_program_can_be_terminated(project):
     project.handlers("""
         @router.on("github", attempts=1, timeout=10)

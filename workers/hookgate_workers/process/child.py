@@ -16,7 +16,7 @@ from hookgate.telemetry.logs import configure_logging, keep_one_format, log
 from hookgate.telemetry.streams import output_closes
 from hookgate_workers.execution.project import Project
 from hookgate_workers.execution.tracking import track_attempts
-from hookgate_workers.process.forks import reset_signals_in_forks
+from hookgate_workers.process.forks import protect_exit_codes, reset_signals_in_forks
 from hookgate_workers.rq.protocol import Assignment
 from hookgate_workers.rq.worker import HookgateWorker
 
@@ -28,6 +28,7 @@ def main(assignment: Assignment) -> NoReturn:
     faulthandler.enable()
     configure_logging()
     reset_signals_in_forks()
+    protect_exit_codes()
     track_attempts()
     threading.Thread(target=_watch_output, args=[os.getppid()], name="output", daemon=True).start()
     try:
