@@ -10,8 +10,6 @@ from hookgate.cli.filters import filtered, open_store
 from hookgate.cli.output import as_json
 lazy from hookgate.cli import event_changes, event_transfers, event_views
 
-# Each command imports its own work, so that a list does not wait for the senders or the archive.
-
 _named = click.argument("named", metavar="[SOURCE ID]", nargs=-1)
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 

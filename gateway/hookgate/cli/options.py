@@ -8,7 +8,7 @@ from hookgate.errors import HookgateError
 from hookgate.operating.words import parse_moment
 
 
-class Moment(click.ParamType):  # type: ignore[type-arg]  # older clicks take no type argument
+class Moment(click.ParamType[datetime]):
     """A time ago, such as 2h, or a date and time, in UTC unless it says otherwise."""
 
     name = "time"

@@ -16,13 +16,13 @@ RULE = "an endpoint must be HTTPS at a public address, or else within `allow` un
 _LONGEST_URL = 2048
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
-# What `is_global` lets through, at least in some releases of Python.
+# What `is_global` lets through.
 _NOT_PUBLIC = [
     ip_network(network)
     for network in (
         *("192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/4"),
         "168.63.129.16/32",  # Azure's host agent
-        *("2001::/23", "2002::/16", "3fff::/20"),  # Teredo and 6to4 tunnel to any IPv4 address
+        "2001::/23",  # protocol assignments, of which it takes a few for global
     )
 ]
 

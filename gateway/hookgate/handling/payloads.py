@@ -42,7 +42,7 @@ def takes_body(function: Callable[..., Any]) -> bool:
 def body_reader(function: Callable[..., Any], name: str) -> Callable[[Event], Any]:
     try:
         annotation = _annotation(function)
-        if annotation is bytes:
+        if getattr(annotation, "__value__", annotation) is bytes:
             return lambda event: event.body
         validate, decode = _validator(annotation, "the body"), _decoder(annotation)
     except Exception as error:
@@ -129,6 +129,8 @@ def _by_pydantic(annotation: Any) -> Validator:
 
 
 def _overlaid(data: Any, converted: Any) -> Any:
+    if converted is data:  # under `Any`, where JSON may be nested deeper than Python recurses
+        return data
     if isinstance(data, dict) and isinstance(converted, dict):
         if not converted.keys() <= data.keys():  # its keys were converted, so it has them all
             return converted
@@ -138,13 +140,13 @@ def _overlaid(data: Any, converted: Any) -> Any:
     return converted
 
 
-def _classes(annotation: Any) -> Iterator[type]:
+def _classes(annotation: Any, within: tuple[Any, ...] = ()) -> Iterator[type]:
     if isinstance(kind := get_origin(annotation) or annotation, type):
         yield kind
-    if hasattr(annotation, "__value__"):  # made by `type`
-        yield from _classes(annotation.__value__)
+    if hasattr(annotation, "__value__") and annotation not in within:  # made by `type`
+        yield from _classes(annotation.__value__, (*within, annotation))
     for argument in get_args(annotation):
-        yield from _classes(argument)
+        yield from _classes(argument, within)
 
 
 def _models(annotation: Any, seen: set[type] | None = None) -> Iterator[type]:

@@ -55,7 +55,6 @@ class Handler:
     max_wait: float | None = None
     retry: RetryPolicy | None = None
     """In place of the configuration's."""
-    takes_body: bool = False
     replies: bool = False
     is_destination: bool = False
     """A destination: it takes none of a worker's slots, and no hook wraps it."""
@@ -74,9 +73,10 @@ class Handler:
     @cached_property
     def validate(self) -> Callable[[Any], Any] | None:
         """Gives its second argument, from the event or from the built-in fetch's result."""
-        if self.takes_body:
-            return body_reader(self.function, self.name)
-        return current_reader(self.function, self.name) if self.latest and not self.fetch else None
+        if self.latest:
+            return None if self.fetch else current_reader(self.function, self.name)
+        is_typed = not self.is_destination and takes_body(self.function)
+        return body_reader(self.function, self.name) if is_typed else None
 
 
 class Router:
@@ -160,8 +160,7 @@ class Router:
         settings |= {name: float(settings[name]) for name in _SECONDS if name in settings}
 
         def add(function: F) -> F:
-            has_body = "latest" not in more and takes_body(function)
-            second = ["current"] if "latest" in more else ["body"] if has_body else []
+            second = ["current"] if "latest" in more else ["body"] if takes_body(function) else []
             _require_arguments(function, "event", *second)
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise ConfigError(f"{_name(function)} yields, so calling it would run nothing")
@@ -171,7 +170,6 @@ class Router:
                 patterns=patterns or ("*",),
                 function=function,
                 is_async=is_async,
-                takes_body=has_body,
                 **{"name": _name(function), **settings},
             )
             self._handlers.append(handler)

@@ -43,7 +43,7 @@ def shell_user() -> Actor:
     if not name:
         try:
             user = os.environ.get("SUDO_USER") or getpass.getuser()
-        except KeyError, OSError:  # a container's user may have no name
+        except OSError:  # a container's user may have no name
             user = str(os.getuid())
         name = f"{user}@{socket.gethostname()}"
     return Actor(name.encode(errors="backslashreplace").decode()[:200], "operator", "cli")

@@ -37,7 +37,7 @@ def allow_open_files(wanted: int) -> int:
 
 def tune_memory() -> None:
     """Once started up."""
-    # By default Python looks for cycles hundreds of times in one large body.
+    # By default every 2,000 new objects, as from one large body, start a search for cycles.
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)

@@ -31,7 +31,8 @@ def _form(request: Request, url: str) -> bytes:
 
 
 def _path_and_query(request: Request, url: str) -> bytes:
-    return wire_bytes(urlsplit(url)._replace(scheme="", netloc="").geturl())
+    parts = urlsplit(url)  # not geturl(), which doubles a path's leading `//`
+    return wire_bytes(f"{parts.path}?{parts.query}" if parts.query else parts.path)
 
 
 def _body_as_json(request: Request, url: str) -> bytes:

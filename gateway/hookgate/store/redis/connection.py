@@ -26,6 +26,15 @@ _FORMS = (
     "or redis+sentinel://[:password@]host:port,host:port/service[/db]. "
     "In a password, percent-encode any of / ? # @ %"
 )
+_TRUST = (
+    "Use the host name on it, and for a private CA add ?ssl_ca_certs=/path/ca.pem to REDIS_URL. "
+    "If your host offers no CA file, ?ssl_cert_reqs=none encrypts without verifying"
+)
+_LOOSEN = (
+    "Issue it and its CA's again as RFC 5280 asks, or add "
+    "ssl_exclude_verify_flags=VERIFY_X509_STRICT to REDIS_URL's query"
+)
+_ONLY_WHEN_STRICT = range(80, 95)  # OpenSSL's X509_V_ERR_ codes for a certificate's form
 
 
 def connect(url: str) -> Redis:
@@ -68,6 +77,8 @@ def url_of(redis: Redis) -> str | None:
     pool = redis.connection_pool
     given = {name: value for name, value in pool.connection_kwargs.items() if value is not None}
     login = f"{quote(given.get('username', ''), '')}:{quote(given.get('password', ''), '')}@"
+    for name in given.keys() & {"ssl_include_verify_flags", "ssl_exclude_verify_flags"}:
+        given[name] = ",".join(flag.name for flag in given[name])
     query = urlencode({k: v for k, v in given.items() if k == "db" or k.startswith("ssl_")})
     if "path" in given:
         return f"unix://{login}{quote(given['path'])}?{query}"
@@ -98,10 +109,9 @@ def redis_errors(redis: Redis) -> Iterator[None]:
         raise StoreError("Redis is full: raise its maxmemory, or let the workers drain") from None
     except (exceptions.RedisError, OSError) as error:
         if isinstance(refusal := error.__cause__, ssl.SSLCertVerificationError):
+            remedy = _LOOSEN if refusal.verify_code in _ONLY_WHEN_STRICT else _TRUST
             raise ConfigError(
-                f"Redis's certificate is not trusted ({refusal.verify_message}). Use the host "
-                "name on it, and for a private CA add ?ssl_ca_certs=/path/ca.pem to REDIS_URL. "
-                "If your host offers no CA file, ?ssl_cert_reqs=none encrypts without verifying"
+                f"Redis's certificate is not trusted ({refusal.verify_message}). {remedy}"
             ) from None
         # The idle connections lead to the same server, which may no longer be the primary.
         redis.connection_pool.disconnect(inuse_connections=False)
