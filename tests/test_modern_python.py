@@ -1,6 +1,7 @@
 """What recent Pythons allow or do differently, as a user meets it."""
 
 import functools
+import textwrap
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict
@@ -136,3 +137,28 @@ def test_a_ca_that_fails_only_the_strict_checks_gets_a_remedy_that_works(tmp_pat
     # A stock `rq worker` hands its client's settings on as a URL.
     with connect(f"{url}&{remedy}") as lenient, connect(url_of(lenient)) as again:
         assert lenient.ping() and again.ping()
+
+
+def test_under_gevent_the_applications_own_asyncio_and_deliveries_go_on_together(project):
+    signed = project.signed("github", "push", id="1")
+    code = f"""
+        from gevent import monkey; monkey.patch_all()
+        import asyncio, flask, gevent
+        from hookgate.web import flask_view
+
+        app = flask.Flask("app")
+        app.add_url_rule("/", view_func=flask_view("github"), methods=["POST"])
+
+        def post():
+            return app.test_client().post("/", data={signed.body!r}, headers={signed.headers!r})
+
+        async def theirs():
+            status = gevent.spawn(post).get(timeout=10).status_code  # blocks within its task
+            await asyncio.sleep(0)
+            print(status)
+
+        for _ in range(2):  # as our loop starts, and once it runs
+            asyncio.run(theirs())
+    """
+    done = project.run("-c", textwrap.dedent(code), program="python")
+    assert (done.stdout, done.stderr) == ("200\n200\n", "")

@@ -136,19 +136,34 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 def _run_in_greenlet(loop: asyncio.AbstractEventLoop) -> None:
-    """asyncio takes a whole thread to be in its loop, where Django would refuse every query."""
+    """asyncio keeps one running loop and task for a whole thread, so each switch swaps them.
+
+    Otherwise Django would refuse every query, and the application's own tasks would end ours.
+    """
     import greenlet
 
     ours, earlier = greenlet.getcurrent(), greenlet.gettrace()
+    set_aside = _swap_running(None, None)
 
     def on_switch(event: Any, pair: Any) -> None:
+        nonlocal set_aside
         if ours in pair:
-            asyncio._set_running_loop(loop if pair[1] is ours else None)
+            set_aside = _swap_running(*set_aside)
         if earlier:
             earlier(event, pair)
 
     greenlet.settrace(on_switch)
     loop.run_forever()
+
+
+def _swap_running(loop: Any, task: Any) -> tuple[Any, Any]:
+    swap_task = asyncio.tasks._swap_current_task  # type: ignore[attr-defined]
+    other = asyncio._get_running_loop()
+    before = other, other and swap_task(other, None)
+    asyncio._set_running_loop(loop)
+    if loop:
+        swap_task(loop, task)
+    return before
 
 
 def _stop(loop: asyncio.AbstractEventLoop) -> None:
