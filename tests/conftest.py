@@ -1,3 +1,4 @@
+import gc
 from contextlib import chdir
 
 import pytest
@@ -11,6 +12,15 @@ pytest_plugins = ["tests.console.browser", "tests.console.clients", "tests.mocks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full_install: `project` hides no installed library")
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each full collection would search thousands of tests
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,7 +50,8 @@ def redis_server(start_redis):
 
 
 @pytest.fixture
-def project(tmp_path, redis_server, monkeypatch):
+def project(request, tmp_path, redis_server, monkeypatch):
     """A user's project with a `github` and a `shop` source, on a Redis of its own."""
-    with Project(tmp_path / "project", redis_server.url, monkeypatch) as project:
+    plain = not request.node.get_closest_marker("full_install")
+    with Project(tmp_path / "project", redis_server.url, monkeypatch, plain=plain) as project:
         yield project

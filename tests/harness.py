@@ -210,13 +210,15 @@ def request(port, method, path, body=None, headers=None, timeout=60):
 class Project:
     """Its variables are set in this process too, so that `store` and `publish` agree with it."""
 
-    def __init__(self, directory, redis_url, monkeypatch=None):
+    def __init__(self, directory, redis_url, monkeypatch=None, *, plain=False):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.port = free_port()
         self.processes = []
         self.audited = True
         """Turn it off in a test that damages Redis's data on purpose."""
+        self.plain = plain
+        """Whether `hookgate` runs without rich and OpenTelemetry, as after a plain install."""
         self._monkeypatch = monkeypatch or pytest.MonkeyPatch()
         self.env = {}
         for name in ("PORT", "HOOKGATE_DURABILITY", "HOOKGATE_LOG_FORMAT", "HOOKGATE_REDIS_URL"):
@@ -258,13 +260,14 @@ class Project:
     def start(self, *arguments, program="hookgate", env=None):
         log = self.directory / f"{len(self.processes)}-{Path(arguments[0]).name}.log"
         command = [BIN / program, *map(str, arguments)]
-        self.processes.append(Process(command, log, **self._context(env)))
+        self.processes.append(Process(command, log, **self._context(env, program)))
         return self.processes[-1]
 
     def run(self, *arguments, program="hookgate", env=None, check=True, input=""):
         command = [BIN / program, *map(str, arguments)]
+        context = self._context(env, program)
         done = subprocess.run(
-            command, capture_output=True, text=True, input=input, timeout=120, **self._context(env)
+            command, capture_output=True, text=True, input=input, timeout=120, **context
         )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
@@ -351,8 +354,11 @@ class Project:
     def release(self, name="go"):
         (self.directory / f"{name}.released").touch()
 
-    def _context(self, env):
+    def _context(self, env, program=None):
         path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
         variables = os.environ | self.env | {"PATH": path, "PYTHONDONTWRITEBYTECODE": ""}
+        if self.plain and program == "hookgate":
+            folders = [str(ROOT / "tests/plain_install"), variables.get("PYTHONPATH")]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         variables |= env or {}
         return {"cwd": self.directory, "env": {k: v for k, v in variables.items() if v is not None}}

@@ -17,7 +17,7 @@ from tests.harness import ROOT
 COMMIT = "8f0ba33"
 
 
-def install(directory):
+def _install(directory):
     """Unpacks it there, and returns the variables with which `hookgate` runs it."""
     command = ["git", "-C", ROOT, "archive", COMMIT]
     archive = subprocess.run(command, capture_output=True)
@@ -33,4 +33,4 @@ def installed():
     """The same variables, for one copy that lasts as long as this process."""
     directory = tempfile.mkdtemp(prefix="hookgate-released-")
     atexit.register(shutil.rmtree, directory)
-    return install(Path(directory))
+    return _install(Path(directory))

@@ -5,6 +5,7 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -63,6 +64,7 @@ def test_the_public_modules_load_only_what_they_need(project):
     assert after("hookgate.web") & {*OPTIONAL, "rq", "uvicorn", "hookgate_workers"} == set()
 
 
+@pytest.mark.full_install
 def test_the_ingress_and_a_worker_load_no_part_that_is_off(project):
     project.handlers("@router.on('github')\ndef handle(event): ran(event)")
     server = project.serve(env=LISTING_IMPORTS)
@@ -72,3 +74,13 @@ def test_the_ingress_and_a_worker_load_no_part_that_is_off(project):
     assert "uvicorn" in ingress and "rq" in worker and project.runs()
     assert ingress & {*OPTIONAL, "rq", "hookgate_workers"} == set()
     assert worker & {*OPTIONAL, "starlette", "uvicorn"} == set()
+
+
+def test_other_tests_run_hookgate_as_after_a_plain_install(project):
+    project.handlers("""
+        from importlib.util import find_spec
+        router.on("github")(lambda e: ran(e, found=[find_spec("rich"), find_spec("opentelemetry")]))
+    """)
+    project.put("github", "push", 1)
+    project.drain()
+    assert project.runs(found=[None, None])

@@ -13,6 +13,8 @@ import pytest
 
 from tests.harness import BIN, SECRET, is_listening, wait_for
 
+pytestmark = pytest.mark.full_install  # structlog uses rich if it is there
+
 DROPPED = "log lines were dropped"
 
 

@@ -7,6 +7,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from tests.harness import SECRET, request, wait_for
 from tests.web.hosts import UVICORN, start_host
 
+pytestmark = pytest.mark.full_install
+
 PRIVATE = "a-private-word"
 HANDLERS = """
     from opentelemetry import trace

@@ -8,6 +8,7 @@ import pytest
 
 from hookgate.store.redis import keys
 from tests import released
+from tests.console.scenes import hookgate
 from tests.harness import QUICK_LEASES, free_port, request, wait_for
 
 HANDLERS = """
@@ -69,8 +70,8 @@ sys.stdout.buffer.write(msgspec.json.encode(events))
 
 
 class Old:
-    def __init__(self, project, directory):
-        self.project, self.env = project, released.install(directory)
+    def __init__(self, project):
+        self.project, self.env = project, released.installed()
 
     def run(self, *arguments, program="hookgate"):
         return self.project.run(*arguments, program=program, env=self.env).stdout
@@ -90,10 +91,10 @@ class Old:
 
 
 @pytest.fixture
-def old(project, tmp_path):
+def old(project):
     project.configure(SOURCES)
     project.handlers(HANDLERS)
-    return Old(project, tmp_path / "0.1.0")
+    return Old(project)
 
 
 def wait_migrated(project):
@@ -105,7 +106,7 @@ def as_listed(project):
     for line in project.run("events", "list", "--json").stdout.splitlines():
         listed = json.loads(line)
         shown = json.loads(
-            project.run("events", "show", listed["source"], listed["id"], "--json").stdout
+            hookgate("events", "show", listed["source"], listed["id"], "--json").stdout
         )
         events[listed["id"]] = shown
     return events
