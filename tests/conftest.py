@@ -1,4 +1,3 @@
-import gc
 from contextlib import chdir
 
 import pytest
@@ -16,11 +15,6 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full_install: `project` hides no installed library")
-
-
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # or each full collection would search thousands of tests
 
 
 @pytest.fixture(scope="session", autouse=True)
