@@ -264,6 +264,7 @@ def test_check_says_what_a_pattern_that_cannot_match_was_meant_to_be(project):
     project.run("check")
 
 
+@pytest.mark.full_install  # FastAPI needs OpenTelemetry
 def test_check_refuses_a_parameter_that_only_fastapi_would_fill(project):
     project.handlers("""
         from fastapi import Depends
