@@ -13,6 +13,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full_install: `project` hides no installed library")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def outside_the_checkout(tmp_path_factory):
     """The checkout is a project too, and what `scripts/dev` leaves in it changes the defaults."""
@@ -40,7 +44,8 @@ def redis_server(start_redis):
 
 
 @pytest.fixture
-def project(tmp_path, redis_server, monkeypatch):
+def project(request, tmp_path, redis_server, monkeypatch):
     """A user's project with a `github` and a `shop` source, on a Redis of its own."""
-    with Project(tmp_path / "project", redis_server.url, monkeypatch) as project:
+    plain = not request.node.get_closest_marker("full_install")
+    with Project(tmp_path / "project", redis_server.url, monkeypatch, plain=plain) as project:
         yield project
