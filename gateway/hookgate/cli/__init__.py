@@ -1,5 +1,6 @@
 """The `hookgate` command. Each subcommand is imported only when it is used."""
 
+import gc
 import pkgutil
 from importlib.metadata import entry_points
 from typing import Any, cast
@@ -7,6 +8,7 @@ from typing import Any, cast
 import click
 
 from hookgate.errors import HookgateError
+from hookgate.process.startup import resume_collecting
 from hookgate.telemetry.logs import safe
 
 COMMANDS = {
@@ -31,9 +33,14 @@ COMMANDS = {
     "copy-redis": "hookgate.cli.copy_redis:copy_redis",
 }
 _PLUGINS = "hookgate.commands"  # the workers' commands, which the gateway must not import
+_LOADING_HANDLERS = ("run", "check", "catch-up")  # whose open files must be flushed at exit
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        gc.disable()  # until the subcommand is imported
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*COMMANDS, *sorted(entry_points(group=_PLUGINS).names)]
 
@@ -58,9 +65,11 @@ class _Commands(click.Group):
     },
 )
 @click.version_option(package_name="hookgate")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Verify webhooks, store them, answer at once, and run your handlers.
 
     Start with `hookgate init`, then `hookgate dev`. Commands read hookgate.toml in the working
     directory, or the file in HOOKGATE_CONFIG, and the .env beside it.
     """
+    resume_collecting(freeze=ctx.invoked_subcommand not in _LOADING_HANDLERS)

@@ -14,6 +14,16 @@ def python_module(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
+def resume_collecting(*, freeze: bool = True) -> None:
+    """For a program that called `gc.disable()` to import faster, before it loads the user's code.
+
+    What is frozen is never searched for cycles, even at exit, so nothing that it holds is closed.
+    """
+    if freeze and not gc.isenabled():
+        gc.freeze()
+    gc.enable()
+
+
 def require_free(host: str, port: int) -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -1,16 +1,21 @@
 """One worker process, from its start to its exit. The supervisor runs this module."""
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
 import threading
 from typing import NoReturn
 
+if __name__ == "__main__":
+    gc.disable()  # until `main`
+
 import msgspec
 
 from hookgate.config.loading import load_config
 from hookgate.errors import HookgateError
+from hookgate.process.startup import resume_collecting
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import configure_logging, keep_one_format, log
 from hookgate.telemetry.streams import output_closes
@@ -24,6 +29,7 @@ _EXIT_WITHIN = 15  # seconds
 
 
 def main(assignment: Assignment) -> NoReturn:
+    resume_collecting()
     os.set_inheritable(assignment.pipe, False)
     faulthandler.enable()
     configure_logging()
