@@ -13,7 +13,7 @@ def test_the_users_code_is_loaded_with_the_collector_on(project):
     assert project.runs()
 
 
-def test_a_command_flushes_a_file_that_the_handlers_leave_open(project):
+def test_commands_and_workers_flush_a_file_that_the_handlers_leave_open(project):
     project.handlers("""
         notes = open(HERE / "notes", "a")
         notes.write("loaded ")
@@ -23,3 +23,5 @@ def test_a_command_flushes_a_file_that_the_handlers_leave_open(project):
     project.run("check")
     project.run("run", "github", 1)
     assert (project.directory / "notes").read_text() == "loaded loaded ran"
+    project.drain()
+    assert (project.directory / "notes").read_text() == "loaded " + "loaded ran" * 2

@@ -33,7 +33,6 @@ COMMANDS = {
     "copy-redis": "hookgate.cli.copy_redis:copy_redis",
 }
 _PLUGINS = "hookgate.commands"  # the workers' commands, which the gateway must not import
-_LOADING_HANDLERS = ("run", "check", "catch-up")  # whose open files must be flushed at exit
 
 
 class _Commands(click.Group):
@@ -65,11 +64,10 @@ class _Commands(click.Group):
     },
 )
 @click.version_option(package_name="hookgate")
-@click.pass_context
-def main(ctx: click.Context) -> None:
+def main() -> None:
     """Verify webhooks, store them, answer at once, and run your handlers.
 
     Start with `hookgate init`, then `hookgate dev`. Commands read hookgate.toml in the working
     directory, or the file in HOOKGATE_CONFIG, and the .env beside it.
     """
-    resume_collecting(freeze=ctx.invoked_subcommand not in _LOADING_HANDLERS)
+    resume_collecting()

@@ -1,6 +1,8 @@
 """Starting our own processes."""
 
+import atexit
 import gc
+import io
 import resource
 import socket
 import sys
@@ -14,14 +16,20 @@ def python_module(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
-def resume_collecting(*, freeze: bool = True) -> None:
-    """For a program that called `gc.disable()` to import faster, before it loads the user's code.
-
-    What is frozen is never searched for cycles, even at exit, so nothing that it holds is closed.
-    """
-    if freeze and not gc.isenabled():
+def resume_collecting() -> None:
+    """For a program that called `gc.disable()` to import faster, before it loads user code."""
+    if not gc.isenabled():
         gc.freeze()
-    gc.enable()
+        atexit.register(gc.unfreeze)  # or what our objects come to hold would never be closed
+        gc.enable()
+
+
+def flush_files() -> None:
+    """At its exit, Python closes no file that a daemon thread can still reach."""
+    for file in gc.get_objects():
+        if issubclass(type(file), io.IOBase):  # isinstance would wake lazy proxies
+            with suppress(Exception):
+                file.flush()
 
 
 def require_free(host: str, port: int) -> None:

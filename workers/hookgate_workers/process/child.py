@@ -1,5 +1,6 @@
 """One worker process, from its start to its exit. The supervisor runs this module."""
 
+import atexit
 import faulthandler
 import gc
 import os
@@ -15,7 +16,7 @@ import msgspec
 
 from hookgate.config.loading import load_config
 from hookgate.errors import HookgateError
-from hookgate.process.startup import resume_collecting
+from hookgate.process.startup import flush_files, resume_collecting
 from hookgate.store.store import Store
 from hookgate.telemetry.logs import configure_logging, keep_one_format, log
 from hookgate.telemetry.streams import output_closes
@@ -29,6 +30,7 @@ _EXIT_WITHIN = 15  # seconds
 
 
 def main(assignment: Assignment) -> NoReturn:
+    atexit.register(flush_files)  # first, so that it runs after all other such functions
     resume_collecting()
     os.set_inheritable(assignment.pipe, False)
     faulthandler.enable()
