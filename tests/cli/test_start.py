@@ -1,4 +1,20 @@
-"""Imports are faster with the collector of cycles off, and the user's code must not notice."""
+"""What a process does to start, which neither the user's code nor a client must notice."""
+
+import socket
+
+import pytest
+
+from hookgate.errors import ConfigError
+from hookgate.process.startup import require_free
+from tests.harness import free_port
+
+
+def test_the_check_of_a_port_finds_a_listener_but_never_is_one(monkeypatch):
+    with socket.create_server(("127.0.0.1", port := free_port())):
+        monkeypatch.setattr(socket.socket, "listen", lambda *_: pytest.fail("it listened"))
+        with pytest.raises(ConfigError, match="in use; try another --port"):
+            require_free("127.0.0.1", port)
+    require_free("127.0.0.1", port)
 
 
 def test_the_users_code_is_loaded_with_the_collector_on(project):

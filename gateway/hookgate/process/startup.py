@@ -35,9 +35,11 @@ def flush_files() -> None:
 def require_free(host: str, port: int) -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
+        with socket.socket(family) as probe:  # it must not listen, or a client could get in
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host, port))
     except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
+        cause = error.strerror or str(error)
         raise ConfigError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None
 
 
