@@ -2,7 +2,9 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 from rq import Queue, Worker
 from rq.command import send_shutdown_command
@@ -19,9 +21,18 @@ def stock(project, redis_server):
     def start():
         options = ["--url", redis_server.url, "--serializer", "json", "--with-scheduler", QUEUE]
         unset = {"REDIS_URL": None, "HOOKGATE_CONFIG": None}
-        return project.start("worker", *options, program="rq", env=unset)
+        workers.append(project.start("worker", *options, program="rq", env=unset))
+        return workers[-1]
 
-    return start
+    workers = []
+    yield start
+    # A work-horse has a process group of its own, and would go on writing during the audit.
+    for worker in workers:
+        worker.signal_all(signal.SIGSTOP)
+        with suppress(psutil.NoSuchProcess):
+            for child in worker.children():
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
 
 
 def test_a_stored_event_is_a_job_that_rq_reads_like_its_own(project):
