@@ -11,7 +11,6 @@ lazy import jwt
 lazy from cryptography import x509
 lazy from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 lazy from cryptography.hazmat.primitives import hashes, serialization
-lazy from cryptography.hazmat.primitives import serialization as formats
 lazy from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from hookgate.errors import ConfigError
@@ -122,9 +121,11 @@ def make_pair(kind: str) -> tuple[str, str]:
         key = ed25519.Ed25519PrivateKey.generate()
     else:
         key = ec.generate_private_key(getattr(ec, kind)())
-    der = formats.Encoding.DER
-    public = key.public_key().public_bytes(der, formats.PublicFormat.SubjectPublicKeyInfo)
-    private = key.private_bytes(der, formats.PrivateFormat.PKCS8, formats.NoEncryption())
+    der = serialization.Encoding.DER
+    public = key.public_key().public_bytes(der, serialization.PublicFormat.SubjectPublicKeyInfo)
+    private = key.private_bytes(
+        der, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     return to_base64(public), to_base64(private)
 
 
